@@ -7,14 +7,17 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::admission::{Parts, Review, Wanted, unfolded_text};
-use crate::managed_fields::Deployers;
-use crate::object;
-use crate::protect::{self, Context};
-use crate::scan::{Releases, Revision};
+use crate::admission::Review;
+use crate::base::json::{Parts, Wanted, unfolded_text};
+use crate::base::object;
+use crate::fields::managed::Deployers;
+use crate::jobs::protect::{self, Context};
+use crate::jobs::scan::{Releases, Revision};
+use crate::jobs::{defer, registration, reload};
+use crate::model::needs;
+use crate::services::copies;
 use crate::settings::protection::{Protection, assign};
 use crate::settings::{hold, keys};
-use crate::{copies, deferred, needs, protection, reload};
 
 /// Panics if `input` crashes `parser`, or makes it produce a patch that does not parse or apply.
 pub fn run(parser: &str, input: &[u8]) {
@@ -57,7 +60,7 @@ fn protection(entries: &str) {
         "spec": {"objects": entries.parse::<Value>().unwrap_or_default()},
     });
     let Ok(review) = Review::parse(review.to_string().as_bytes()) else { return };
-    protection::validate(&review, &[], true);
+    registration::validate(&review, &[], true);
     assign([&Protection::read(&review.object)], &review.old_object);
 }
 
@@ -94,7 +97,7 @@ fn judge(body: &[u8]) {
     let Ok(review) = Review::parse(body) else { return };
     let mut object = review.object.clone();
     needs::of(&object, &hold::Settings::layered(&[&object]));
-    deferred::validate(&review);
+    defer::validate(&review);
     let Ok(review) = Review::parse_lazily(body) else { return };
     let context = Context { deployers: &Deployers::default(), assigned: None, copy: None };
     protect::validate(review.clone(), context);

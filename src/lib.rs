@@ -7,34 +7,17 @@
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 
-// Wiring. Imports point only down this list.
-mod cli;
-mod server;
-
-// Jobs. None imports another.
-mod deferred;
-mod hold;
-mod protect;
-mod protection;
-mod reload;
-mod rollout;
-mod scan;
-
-// Services.
-mod audit;
-mod cluster;
-mod copies;
-mod metrics;
-mod tls;
-
-// Leaves.
+// docs/architecture.md gives the layers in order.
 mod admission;
-mod field_path;
-mod managed_fields;
+mod base;
+mod cli;
+mod cluster;
+mod fields;
+mod jobs;
 mod manifest;
-mod needs;
-mod object;
+mod model;
+mod server;
+mod services;
 mod settings;
-mod text;
 
 pub use cli::run;

@@ -4,7 +4,7 @@ use json_patch::jsonptr::PointerBuf;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::fold::{folded_text, unfold};
+use crate::base::json::{folded_text, unfold};
 
 #[derive(Default)]
 pub struct Patch {

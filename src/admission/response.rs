@@ -6,7 +6,7 @@ use base64::Engine;
 use serde::Serialize;
 
 use super::Patch;
-use crate::text::{clipped, printable};
+use crate::base::text::{clipped, printable};
 
 /// The API server shortens every warning once together they pass 4,096 characters.
 const MAX_WARNING_BYTES: usize = 1024;

@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_json::error::Category;
 use serde_json::value::RawValue;
 
-use super::{Document, Parts, Unreadable, Wanted, limits};
+use crate::base::json::{Document, Parts, Unreadable, Wanted, limits};
 
 /// Tens of thousands of groups. The API server takes no more than 1 MiB of headers.
 const MAX_USER_WEIGHT: usize = 4 << 20;

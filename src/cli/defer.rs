@@ -9,11 +9,11 @@ use serde_json::Value;
 
 use super::files::broken_file;
 use super::output::{self, Outcome};
-use crate::deferred::{self, Hints, Selection};
+use crate::base::object::Object;
+use crate::base::text::listed;
+use crate::jobs::defer::{self, Hints, Selection};
 use crate::manifest::{self, Broken, Document};
-use crate::object::Object;
 use crate::settings::requirement::Requirement;
-use crate::text::listed;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -95,7 +95,7 @@ pub fn run(args: &Args, namespace: Option<&str>) -> Result<Outcome> {
 
     let objects: Vec<&Value> =
         contents.iter().copied().flat_map(manifest::objects).map(|placed| placed.object).collect();
-    let definitions = &deferred::definitions(&objects);
+    let definitions = &defer::definitions(&objects);
     let mut wrapper = Wrapper {
         args,
         namespace,
@@ -178,8 +178,8 @@ impl Wrapper<'_> {
         let needs_a_home = self.args.rbac && self.hints.crd_of(object)["spec"]["scope"] == "Cluster";
         let namespace =
             self.namespace.or_else(|| (needs_a_home && object.namespace().is_empty()).then(|| self.home(object)));
-        let deferred = deferred::wrap(object, namespace, &self.args.requires, ambiguous);
-        if let Some(problem) = deferred::problems(&deferred, "").first() {
+        let deferred = defer::wrap(object, namespace, &self.args.requires, ambiguous);
+        if let Some(problem) = defer::problems(&deferred, "").first() {
             bail!("cannot be deferred: {}", problem.message);
         }
         Ok(deferred)
@@ -213,9 +213,9 @@ impl Wrapper<'_> {
         }
         let mut access = HashMap::new();
         for (namespace, deferreds) in by_namespace {
-            let account = (!self.args.no_account && !self.has_account(namespace))
-                .then(|| deferred::account(namespace, &deferreds));
-            let roles = deferred::access(namespace, &deferreds, &self.hints).map_err(anyhow::Error::msg)?;
+            let account =
+                (!self.args.no_account && !self.has_account(namespace)).then(|| defer::account(namespace, &deferreds));
+            let roles = defer::access(namespace, &deferreds, &self.hints).map_err(anyhow::Error::msg)?;
             access.insert(namespace.to_owned(), account.into_iter().chain(roles));
         }
         let mut all = Vec::new();
@@ -231,7 +231,7 @@ impl Wrapper<'_> {
 
     fn has_account(&self, namespace: &str) -> bool {
         self.objects.iter().any(|object| {
-            (object.kind(), object.name()) == ("ServiceAccount", deferred::ACCOUNT)
+            (object.kind(), object.name()) == ("ServiceAccount", defer::ACCOUNT)
                 && object["metadata"]["namespace"].as_str().or(self.namespace).unwrap_or_default() == namespace
         })
     }

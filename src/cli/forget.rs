@@ -6,7 +6,7 @@ use kube::Client;
 use super::output::{self, Outcome};
 use super::protected::{NEEDS_RIGHTS, Named, no_copy_of, shelf};
 use crate::cluster::discovery::Catalog;
-use crate::copies::Target;
+use crate::services::copies::Target;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -3,8 +3,9 @@
 use kube::Client;
 use serde_json::Value;
 
-use crate::cluster::{Api, Error, Kind, Selector};
-use crate::object::Object;
+use crate::base::kind::Kind;
+use crate::base::object::Object;
+use crate::cluster::{Api, Error, Selector};
 use crate::server::DEFAULT_NAMESPACE;
 
 /// In the order of `Kind::OUR_CONFIGURATIONS`, with null for one that is not registered.

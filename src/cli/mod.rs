@@ -24,7 +24,7 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::admission::STACK_BYTES;
+use crate::base::json::STACK_BYTES;
 use crate::server;
 use connection::Connection;
 use output::Outcome;
@@ -138,7 +138,7 @@ pub fn run() -> ExitCode {
 }
 
 fn execute(cli: Cli) -> Result<Outcome> {
-    let _ = crate::tls::cryptography().install_default();
+    let _ = crate::services::tls::cryptography().install_default();
     let runtime = server::runtime()?;
     let outcome = runtime.block_on(dispatch(cli));
     runtime.shutdown_background();

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use console::{Style, measure_text_width};
 use serde::Serialize;
 
-use crate::text::printable;
+use crate::base::text::printable;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -86,7 +86,7 @@ pub fn json(value: &impl Serialize) -> io::Result<()> {
 pub fn terminal_safe(json: &str) -> String {
     let mut safe = String::with_capacity(json.len());
     for c in json.chars() {
-        if c != '\n' && crate::text::acts_on_terminals(c) {
+        if c != '\n' && crate::base::text::acts_on_terminals(c) {
             safe += &format!("\\u{:04x}", u32::from(c));
         } else {
             safe.push(c);

@@ -7,16 +7,17 @@ use serde_json::Value;
 
 use super::install;
 use super::targets::{kind_named, split_reference};
+use crate::base::kind::Kind;
+use crate::base::object::{self, Object};
+use crate::base::text::quoted;
+use crate::cluster::Api;
 use crate::cluster::discovery::Catalog;
-use crate::cluster::protections::{Stored, assigned_by};
-use crate::cluster::{Api, Kind};
-use crate::copies::{Shelf, Target};
-use crate::field_path::{Pair, resolve};
-use crate::object::{self, Object};
+use crate::fields::pattern::{self, Shape};
+use crate::fields::{Pair, resolve};
+use crate::services::copies::{Shelf, Target};
+use crate::services::protections::{Stored, assigned_by};
 use crate::settings::assigned::Assigned;
-use crate::settings::field_pattern::{self, Shape};
 use crate::settings::{keys, protect};
-use crate::text::quoted;
 
 const ATTEMPTS: usize = 5;
 const FIELDS_SHOWN: usize = 200;
@@ -59,9 +60,8 @@ pub fn choose<'k>(fields: &[String], object: &Value, keys: &[&'k str]) -> Result
         let mut spellings: Vec<String> = shape.data_maps().iter().map(|map| format!("{map}.{key}")).collect();
         spellings.push((*key).to_owned());
         for text in spellings.clone() {
-            let found = field_pattern::parse(&text, shape)
-                .ok()
-                .and_then(|pattern| resolve(&[pattern], Pair::same(object), shape));
+            let found =
+                pattern::parse(&text, shape).ok().and_then(|pattern| resolve(&[pattern], Pair::same(object), shape));
             spellings.extend(found.into_iter().flatten().map(|field| field.name));
         }
         let before = chosen.len();

@@ -6,11 +6,12 @@ use kube::Client;
 use serde_json::{Value, json};
 
 use super::output::{self, Outcome, Output};
-use crate::cluster::{Api, Error, Kind, Selector};
-use crate::hold::{UNSCHEDULED, lift_gate};
-use crate::needs::gate_position;
-use crate::object::Object;
-use crate::text::quoted;
+use crate::base::kind::Kind;
+use crate::base::object::Object;
+use crate::base::text::quoted;
+use crate::cluster::{Api, Error, Selector};
+use crate::jobs::hold::{UNSCHEDULED, lift_gate};
+use crate::model::needs::gate_position;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -7,14 +7,14 @@ use serde_json::{Map, Value};
 
 use super::output::{self, Outcome};
 use super::protected::{NEEDS_RIGHTS, Named, all_of, choose, group_by_object, no_copy_of, shelf};
-use crate::admission::unfolded_text;
+use crate::base::json::unfolded_text;
+use crate::base::object::Object;
+use crate::base::text::{listed, quoted};
 use crate::cluster::discovery::Catalog;
-use crate::copies::{Copy, Shelf};
-use crate::field_path::{Finder, Pair, with_values_of};
-use crate::managed_fields::RESTORE_MANAGER;
-use crate::object::Object;
-use crate::settings::field_pattern::Shape;
-use crate::text::{listed, quoted};
+use crate::fields::managed::RESTORE_MANAGER;
+use crate::fields::pattern::Shape;
+use crate::fields::{Finder, Pair, with_values_of};
+use crate::services::copies::{Copy, Shelf};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -55,7 +55,7 @@ async fn valid_copy(shelf: &Shelf, named: &Named<'_>) -> Result<Option<Copy>> {
         return Ok(None);
     }
     let copy = shelved.open().with_context(unusable)?;
-    Ok(Some(Copy { object: crate::object::parse(&unfolded_text(&copy.object)).with_context(unusable)?, ..copy }))
+    Ok(Some(Copy { object: crate::base::object::parse(&unfolded_text(&copy.object)).with_context(unusable)?, ..copy }))
 }
 
 async fn put_back(named: Named<'_>, copy: &Copy, fields: &[String], dry_run: bool) -> Result<()> {

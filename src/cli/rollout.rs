@@ -8,11 +8,13 @@ use tokio::time::Instant;
 use super::output::{self, Outcome, Output, Tone};
 use super::targets::split_reference;
 use super::wait::{Patience, Waited, wait};
-use crate::cluster::{Api, Kind, Selector, lookup};
-use crate::rollout::{Action, Consumer, Credential, Target, consumers};
+use crate::base::kind::Kind;
+use crate::base::text::quoted;
+use crate::cluster::{Api, Selector};
+use crate::jobs::rollout::{Action, Consumer, Credential, Target, consumers};
+use crate::services::lookup;
 use crate::settings::requirement::Source;
 use crate::settings::stamp::{self, Stamp};
-use crate::text::quoted;
 
 const WORKLOADS: [Kind; 4] = [Kind::DEPLOYMENT, Kind::STATEFUL_SET, Kind::DAEMON_SET, Kind::JOB];
 

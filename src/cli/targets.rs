@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result};
 
-use crate::cluster::Kind;
+use crate::base::kind::Kind;
+use crate::base::text::quoted;
 use crate::cluster::discovery::Catalog;
-use crate::text::quoted;
 
 pub fn split_reference(text: &str) -> Result<(&str, &str)> {
     let parts = text

@@ -6,12 +6,12 @@ use serde_json::json;
 
 use super::output::{self, Outcome};
 use super::protected::{Named, all_of, choose, group_by_object};
+use crate::base::object::Object;
+use crate::base::text::{listed, quoted};
 use crate::cluster::discovery::Catalog;
-use crate::managed_fields::UNLOCK_MANAGER;
-use crate::object::Object;
-use crate::protect::Summary;
+use crate::fields::managed::UNLOCK_MANAGER;
+use crate::jobs::protect::Summary;
 use crate::settings::{keys, protect};
-use crate::text::{listed, quoted};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -14,8 +14,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::exchange::Limits;
-use super::{Error, JsonLines, Kind};
-use crate::object::Object;
+use super::{Error, JsonLines};
+use crate::base::kind::Kind;
+use crate::base::object::Object;
 
 const MANAGER: &str = "holdfast";
 const PAGE_SIZE: u32 = 200;
@@ -216,8 +217,8 @@ impl Pages {
         let mut objects = page.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
         // The items of a list do not say what they are.
         for object in &mut objects {
-            crate::object::set(object, &["apiVersion"], kind.api_version.clone().into());
-            crate::object::set(object, &["kind"], kind.name.clone().into());
+            crate::base::object::set(object, &["apiVersion"], kind.api_version.clone().into());
+            crate::base::object::set(object, &["kind"], kind.name.clone().into());
         }
         Ok(Some(objects))
     }
@@ -246,7 +247,7 @@ pub fn impersonating(client: &Client, user: &str) -> Result<Client, Error> {
 }
 
 async fn send(client: &Client, request: Built) -> Result<Value, Error> {
-    Ok(crate::object::parse(&send_for_text(client, request).await?).map_err(kube::Error::SerdeError)?)
+    Ok(crate::base::object::parse(&send_for_text(client, request).await?).map_err(kube::Error::SerdeError)?)
 }
 
 async fn send_for_text(client: &Client, request: Built) -> Result<String, Error> {

@@ -7,8 +7,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::api::get_json;
-use super::{Api, Error, Kind};
-use crate::object::Object;
+use super::{Api, Error};
+use crate::base::kind::Kind;
+use crate::base::object::Object;
 
 pub struct Catalog(Vec<Served>);
 

@@ -14,9 +14,10 @@ use prometheus_client::metrics::counter::Counter;
 use serde_json::json;
 use tokio::sync::Notify;
 
-use super::{Api, Error, Kind};
-use crate::object::{Object, time_text};
-use crate::text::{clipped, fingerprint, printable};
+use super::{Api, Error};
+use crate::base::kind::Kind;
+use crate::base::object::{Object, time_text};
+use crate::base::text::{clipped, fingerprint, printable};
 
 const MAX_PENDING: usize = 4096;
 /// Repeats gather for this long, so a hot loop costs the API server one Event write a second.

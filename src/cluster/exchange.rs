@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::Error;
 use super::backoff::Backoff;
-use crate::object::Object;
-use crate::text::clipped;
+use crate::base::object::Object;
+use crate::base::text::clipped;
 
 /// For a 429 that names no time, or none worth the name.
 const UNSTATED_PAUSE: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(1));

@@ -5,7 +5,7 @@ use kube::client::Body;
 use serde_json::Value;
 
 use super::Error;
-use crate::object;
+use crate::base::object;
 
 pub struct JsonLines {
     body: Body,

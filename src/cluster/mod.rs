@@ -6,13 +6,8 @@ pub mod discovery;
 mod error;
 pub mod events;
 mod exchange;
-pub mod index;
-mod kind;
 mod lines;
-pub mod lookup;
 mod projection;
-pub mod protections;
-pub mod reach;
 pub mod tasks;
 pub mod watch;
 
@@ -20,7 +15,6 @@ use kube::Client;
 
 pub use api::{Api, Selector, field_value, impersonating, pod_selector};
 pub use error::{Error, NoCluster};
-pub use kind::Kind;
 pub use lines::JsonLines;
 
 /// The clients of a replica. They share no connection, so a call that a review waits for is never behind a large list.

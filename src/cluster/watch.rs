@@ -17,7 +17,8 @@ use super::exchange::Limits;
 use super::projection::Projected;
 pub use super::projection::Projection;
 use super::tasks::restart_on_panic;
-use super::{Clients, Error, Kind};
+use super::{Clients, Error};
+use crate::base::kind::Kind;
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(3));
 /// A failure this long after the last one starts the back-off afresh. A page that arrives proves nothing: the next
@@ -212,7 +213,7 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
     use super::*;
-    use crate::object::Object;
+    use crate::base::object::Object;
 
     #[tokio::test]
     async fn a_mirror_outlives_a_panic_in_its_watch() {

@@ -15,7 +15,7 @@ pub use files::{read, read_all};
 pub use lines::Lines;
 pub use write::{Inline, to_yaml};
 
-use crate::object::Object;
+use crate::base::object::Object;
 use tree::Tree;
 
 /// The memory that aliases may expand to, in all the documents of all the files that a command reads.

@@ -75,7 +75,7 @@ fn a_broken_document_gives_its_line_and_spares_the_others() {
             );
         }
     };
-    std::thread::Builder::new().stack_size(crate::admission::STACK_BYTES).spawn(run).unwrap().join().unwrap();
+    std::thread::Builder::new().stack_size(crate::base::json::STACK_BYTES).spawn(run).unwrap().join().unwrap();
     assert_eq!(decode(b"a: b\nc: \xe9\n").unwrap_err().line, 2);
 }
 

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 
 use serde_json::Value;
 
-use crate::text::acts_on_terminals;
+use crate::base::text::acts_on_terminals;
 
 /// A longer key needs the `? ` form.
 const MAX_KEY_BYTES: usize = 1000;

@@ -7,17 +7,17 @@ use tokio::task::JoinSet;
 
 use super::Options;
 use crate::cluster::events::Events;
-use crate::cluster::index::Index;
-use crate::cluster::protections::Protections;
 use crate::cluster::watch::Watcher;
-use crate::copies::{Limits, Store};
-use crate::deferred::Controller;
-use crate::hold::Hold;
-use crate::metrics::Metrics;
-use crate::protection;
-use crate::reload::Reload;
-use crate::tls::files::{Files, Loaded};
-use crate::tls::{Address, Serving, Trust, self_issued};
+use crate::jobs::defer::Controller;
+use crate::jobs::hold::Hold;
+use crate::jobs::registration;
+use crate::jobs::reload::Reload;
+use crate::services::copies::{Limits, Store};
+use crate::services::index::Index;
+use crate::services::metrics::Metrics;
+use crate::services::protections::Protections;
+use crate::services::tls::files::{Files, Loaded};
+use crate::services::tls::{Address, Serving, Trust, self_issued};
 
 pub struct Background<'a> {
     pub options: &'a Options,
@@ -56,7 +56,8 @@ impl Background<'_> {
         if let Some(watcher) = self.watcher.cloned() {
             let own_namespace = self.namespace.to_owned();
             self.tasks.spawn(protections.clone().follow());
-            self.tasks.spawn(protection::Controller { watcher, protections: protections.clone(), own_namespace }.run());
+            self.tasks
+                .spawn(registration::Controller { watcher, protections: protections.clone(), own_namespace }.run());
         }
         protections
     }

@@ -9,7 +9,7 @@ use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::admission::MAX_BODY_BYTES;
+use crate::base::json::MAX_BODY_BYTES;
 
 /// Most reviews are smaller than this, and never wait for the budget.
 const FREE_BYTES: usize = 32 << 10;

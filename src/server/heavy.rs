@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::admission::{STACK_BYTES, weight};
+use crate::base::json::{STACK_BYTES, weight};
 
 /// Up to this size no review is heavy, however dense.
 const SMALL_BYTES: usize = 32 << 10;

@@ -6,8 +6,8 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::audit::Sink;
-use crate::metrics::Metrics;
+use crate::services::audit::Sink;
+use crate::services::metrics::Metrics;
 
 pub fn start(level: Level, metrics: &Metrics) -> io::Result<Sink> {
     let sink = Sink::spawn(io::stderr(), metrics.dropped("log"))?;

@@ -25,13 +25,13 @@ use tokio::time::timeout;
 pub use listener::runtime;
 pub use options::Options;
 
-use crate::audit::Audit;
 use crate::cluster::events::Events;
 use crate::cluster::watch::Watcher;
 use crate::cluster::{Clients, NoCluster};
-use crate::managed_fields::Deployers;
-use crate::metrics::Metrics;
-use crate::tls::{Address, Serving};
+use crate::fields::managed::Deployers;
+use crate::services::audit::Audit;
+use crate::services::metrics::Metrics;
+use crate::services::tls::{Address, Serving};
 use background::Background;
 use listener::{Shutdown, bind};
 use webhooks::Webhooks;

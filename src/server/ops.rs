@@ -8,8 +8,8 @@ use axum::routing::get;
 use tokio_util::sync::CancellationToken;
 
 use super::liveness::Liveness;
-use crate::metrics::Metrics;
-use crate::tls::Serving;
+use crate::services::metrics::Metrics;
+use crate::services::tls::Serving;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

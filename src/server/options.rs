@@ -7,8 +7,8 @@ use std::time::Duration;
 use axum::http::Uri;
 use clap::builder::BoolishValueParser;
 
+use crate::services::tls::Address;
 use crate::settings::duration;
-use crate::tls::Address;
 
 #[derive(Debug, clap::Args)]
 pub struct Options {

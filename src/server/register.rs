@@ -5,8 +5,9 @@ use kube::Client;
 use serde_json::{Value, json};
 
 use super::Options;
-use crate::cluster::{Api, Kind};
-use crate::object::{self, Object};
+use crate::base::kind::Kind;
+use crate::base::object::{self, Object};
+use crate::cluster::Api;
 
 const MANAGER: &str = "holdfast-trial";
 const PROTECT: &str = include_str!("../../manifests/protect/webhooks.yaml");

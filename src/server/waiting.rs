@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use crate::admission::{MAX_WEIGHT, weight};
+use crate::base::json::{MAX_WEIGHT, weight};
 
 /// Small reviews have a room of their own, so that they never wait behind a large one.
 const SMALL_ROOM: usize = 24 << 20;

@@ -20,16 +20,16 @@ use super::heavy::{HeavyThread, is_heavy};
 use super::protect::{self, Facts, Step};
 use super::waiting::WaitingRoom;
 use crate::admission::{Malformed, Response, Review};
-use crate::audit::Audit;
 use crate::cluster::events::Events;
-use crate::cluster::protections::Protections;
-use crate::copies::Store;
-use crate::deferred;
-use crate::hold::{Admission, Hold};
-use crate::managed_fields::Deployers;
-use crate::metrics::Metrics;
-use crate::protection;
-use crate::reload::Reload;
+use crate::fields::managed::Deployers;
+use crate::jobs::defer;
+use crate::jobs::hold::{Admission, Hold};
+use crate::jobs::registration;
+use crate::jobs::reload::Reload;
+use crate::services::audit::Audit;
+use crate::services::copies::Store;
+use crate::services::metrics::Metrics;
+use crate::services::protections::Protections;
 
 pub struct Webhooks {
     pub deployers: Deployers,
@@ -224,11 +224,11 @@ impl Webhooks {
                 }
                 None => Response::allow(),
             },
-            Route::ValidateDeferred => deferred::validate(&review),
+            Route::ValidateDeferred => defer::validate(&review),
             Route::ValidateProtection => {
-                protection::validate(&review, &self.protections.within(&review.namespace), self.reload.is_some())
+                registration::validate(&review, &self.protections.within(&review.namespace), self.reload.is_some())
             }
-            Route::ProbeProtection => protection::answer_probe(),
+            Route::ProbeProtection => registration::answer_probe(),
             Route::Protect(_) | Route::Baseline => Response::allow(),
         })
     }

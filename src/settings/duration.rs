@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
 
-use crate::text::quoted;
+use crate::base::text::quoted;
 
 /// A century. It keeps every sum with a clock in range.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);

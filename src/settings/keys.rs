@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::object::Object;
-use crate::text::{clipped, quoted};
+use crate::base::object::Object;
+use crate::base::text::{clipped, quoted};
 
 pub const PREFIX: &str = "holdfast.dev/";
 

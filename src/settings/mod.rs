@@ -5,7 +5,6 @@
 
 pub mod assigned;
 pub mod duration;
-pub mod field_pattern;
 pub mod hold;
 pub mod keys;
 pub mod protect;
@@ -22,7 +21,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::text::{listed, quoted};
+use crate::base::text::{listed, quoted};
 use requirement::Requirement;
 
 /// The API server's limit for all of an object's annotations together.

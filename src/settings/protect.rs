@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::field_pattern::{self, Pattern, Segment, Shape};
 use super::writers::Writers;
 use super::{Problem, Reader, items, keys};
-use crate::text::quoted;
+use crate::base::text::quoted;
+use crate::fields::pattern::{self, Pattern, Segment, Shape};
 
 /// Each one costs a pass over a map or a list.
 const MAX_WILDCARD_PATTERNS: usize = 256;
@@ -112,10 +112,10 @@ fn read_fields<'a>(reader: &mut Reader<impl Fn(&'static str) -> Option<&'a str>>
     let mut patterns = Vec::new();
     let mut wildcards = 0;
     for item in items(reader.text(keys::FIELDS).unwrap_or_default()) {
-        let pattern = field_pattern::parse(item, shape).unwrap_or_else(|unreadable| {
+        let pattern = pattern::parse(item, shape).unwrap_or_else(|unreadable| {
             reader.report(
                 keys::FIELDS,
-                format!("in {}, {}; the forms are {}", quoted(item), unreadable.reason, field_pattern::FORMS),
+                format!("in {}, {}; the forms are {}", quoted(item), unreadable.reason, pattern::FORMS),
             );
             unreadable.prefix
         });

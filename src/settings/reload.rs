@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::requirement::Requirement;
 use super::{Problem, Reader, keys};
-use crate::object::Object;
+use crate::base::object::Object;
 
 const DEFAULT_QUIET: Duration = Duration::from_secs(3);
 

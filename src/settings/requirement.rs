@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use crate::text::quoted;
+use crate::base::text::quoted;
 
 const FORMS: &str = "secret/NAME, secret/NAME:KEY, configmap/NAME, configmap/NAME:KEY, crd/PLURAL.GROUP[:VERSION], \
                      job/NAME and service/NAME";

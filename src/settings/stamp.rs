@@ -5,8 +5,8 @@
 use serde_json::{Value, json};
 
 use super::requirement::Source;
-use crate::object::{self, Object};
-use crate::text::fingerprint;
+use crate::base::object::{self, Object};
+use crate::base::text::fingerprint;
 
 const PREFIX: &str = "rollout.holdfast.dev/";
 

@@ -2,14 +2,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::field_pattern::Shape;
 use super::protect::{Mode, OnOverwrite};
 use super::requirement::Requirement;
 use super::*;
+use crate::fields::pattern::Shape;
 
 fn object(kind: &str, settings: &[(&str, &str)]) -> Value {
     let mut object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"labels": {keys::PROTECT: "filled"}}});
-    settings.iter().for_each(|(key, value)| crate::object::set(&mut object, &keys::path(key), json!(value)));
+    settings.iter().for_each(|(key, value)| crate::base::object::set(&mut object, &keys::path(key), json!(value)));
     object
 }
 

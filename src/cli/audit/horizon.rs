@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::text::age;
+use crate::base::text::age;
 
 /// Replicas that start this close together count as having started at once.
 const AT_ONCE: SignedDuration = SignedDuration::from_mins(1);

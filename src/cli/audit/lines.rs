@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use tokio::sync::mpsc;
 
-use crate::audit::Line;
+use crate::model::audit::Line;
 
 /// Far above any record. A longer line is skipped without being held.
 const MAX_LINE_BYTES: usize = 8 << 20;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::audit::{Line, Record};
+use crate::model::audit::{Line, Record};
 
 /// About 15,000 different records. Beyond it the older half is printed, and a later repeat starts a new row.
 const BUDGET_BYTES: usize = 8 << 20;

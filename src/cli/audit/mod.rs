@@ -17,7 +17,7 @@ use wildmatch::WildMatch;
 
 use super::connection::Connection;
 use super::output::{Outcome, Output};
-use crate::audit::{Action, Line};
+use crate::model::audit::{Action, Line};
 use crate::settings::duration;
 use horizon::Horizon;
 use lines::Found;

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use super::Args;
 use super::horizon::Horizon;
 use super::merge::Merged;
-use crate::audit::Action;
+use crate::base::text::{counted, listed};
 use crate::cli::output::{self, Table, Tone};
-use crate::text::{counted, listed};
+use crate::model::audit::Action;
 
 pub struct Printer<'a> {
     args: &'a Args,

@@ -11,9 +11,10 @@ use kube::api::LogParams;
 use serde_json::Value;
 
 use super::lines::{CHUNK_BYTES, Found, Sender, Splitter};
+use crate::base::kind::Kind;
+use crate::base::object::Object;
 use crate::cli::{install, output};
-use crate::cluster::{Api, Kind};
-use crate::object::Object;
+use crate::cluster::Api;
 
 const POLL: Duration = Duration::from_secs(1);
 

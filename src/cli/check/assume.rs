@@ -2,9 +2,9 @@
 
 use wildmatch::WildMatchPattern;
 
-use crate::deferred::guess_plural;
+use crate::base::text::quoted;
+use crate::jobs::defer::guess_plural;
 use crate::settings::requirement::{Requirement, Source};
-use crate::text::quoted;
 
 const FORMS: &str = "KIND, KIND.GROUP, GROUP, secret/NAME, configmap/NAME, crd/PLURAL.GROUP, job/NAME and service/NAME, \
                      with * as a wildcard";

@@ -5,10 +5,10 @@ use serde_json::Value;
 use super::finding::{Finding, Severity, finding};
 use super::reloading;
 use super::supply::{Supply, may_be_same};
-use crate::object::Object;
+use crate::base::object::Object;
+use crate::base::text::listed;
 use crate::settings::protect::{Mode, OnDelete};
 use crate::settings::protection::{Entry, Protection};
-use crate::text::listed;
 
 pub fn judge(object: &Value, supply: &Supply<'_>) -> Vec<Finding> {
     let protection = Protection::read(object);

@@ -17,9 +17,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::output::{self, Outcome, Output, Tone};
+use crate::base::object::Object;
+use crate::base::text::counted;
 use crate::manifest::{self, Broken, Document, Lines};
-use crate::object::Object;
-use crate::text::counted;
 use assume::Assumption;
 use finding::Severity;
 use rules::Rules;

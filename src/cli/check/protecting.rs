@@ -4,13 +4,13 @@ use serde_json::Value;
 
 use super::finding::{Finding, Severity, finding};
 use super::supply::{Supply, may_be_same};
-use crate::object::{Object, is_empty};
-use crate::protect;
-use crate::scan::{self, Bundles, Guard, Location};
-use crate::settings::field_pattern::Shape;
+use crate::base::object::{Object, is_empty};
+use crate::base::text::listed;
+use crate::fields::pattern::Shape;
+use crate::jobs::protect;
+use crate::jobs::scan::{self, Bundles, Guard, Location};
 use crate::settings::keys;
 use crate::settings::protect::{Mode, OnDelete};
-use crate::text::listed;
 
 const SCAN: &str = "holdfast scan -- helm template ...";
 

@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::finding::{Finding, Severity, finding};
 use super::supply::Supply;
-use crate::object::Object;
-use crate::reload::is_opted_in;
-use crate::scan::Location;
+use crate::base::object::Object;
+use crate::jobs::reload::is_opted_in;
+use crate::jobs::scan::Location;
 use crate::settings::stamp::Obstacle;
 use crate::settings::{keys, reload};
 

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::finding::{Finding, Severity, finding};
-use crate::object::Object;
-use crate::settings::field_pattern::Shape;
+use crate::base::object::Object;
+use crate::fields::pattern::Shape;
 use crate::settings::keys::UNLOCK;
 use crate::settings::{hold, keys, protect as protect_settings, reload};
 

@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::assume::Assumption;
+use crate::base::object::{self, Object};
+use crate::jobs::scan::{self, Bundles, Guards};
 use crate::manifest;
-use crate::needs::{Facts, Need, State};
-use crate::object::{self, Object};
-use crate::scan::{self, Bundles, Guards};
+use crate::model::needs::{Facts, Need, State};
 use crate::settings::protect::Mode;
 use crate::settings::requirement::Source;
 

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 
 use super::kubeconfig::Entry;
 use super::login::Token;
+use crate::base::object::Object;
 use crate::manifest;
-use crate::object::Object;
 
 pub struct Plugin {
     program: PathBuf,

@@ -12,11 +12,11 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::Value;
 
 use super::proxy;
+use crate::base::object::Object;
+use crate::base::text::{listed, quoted};
 use crate::cli::files::broken_file;
 use crate::cluster::NoCluster;
 use crate::manifest;
-use crate::object::Object;
-use crate::text::{listed, quoted};
 
 /// Each document with its file, in the order in which they win.
 pub struct Kubeconfig(Vec<(PathBuf, Value)>);
@@ -100,7 +100,7 @@ impl Kubeconfig {
             bail!("the kubeconfig has no {kind} {}; it has {known}", quoted(name));
         };
         // To kubectl, an empty setting is no setting.
-        let is_set = |(_, value): &(&String, &Value)| !crate::object::is_empty(Some(value));
+        let is_set = |(_, value): &(&String, &Value)| !crate::base::object::is_empty(Some(value));
         let settings = item[kind].entries().filter(is_set).map(|(key, value)| (key.clone(), value.clone())).collect();
         Ok(Entry { name: name.into(), file: file.clone(), settings })
     }

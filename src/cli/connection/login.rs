@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use super::exec::Plugin;
 use super::kubeconfig::Chosen;
 use super::oidc::Issuer;
-use crate::object::Object;
+use crate::base::object::Object;
 
 /// A token is renewed this long before it expires, so that it does not expire on the way.
 pub const MARGIN: SignedDuration = SignedDuration::from_secs(10);

@@ -17,10 +17,10 @@ use serde_json::Value;
 
 use super::kubeconfig::{self, Entry};
 use super::login::{MARGIN, Token};
+use crate::base::object::{self, Object};
+use crate::base::text::quoted;
 use crate::cli::output;
 use crate::manifest;
-use crate::object::{self, Object};
-use crate::text::quoted;
 
 const DEADLINE: Duration = Duration::from_secs(20);
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');

@@ -10,11 +10,12 @@ use serde_json::Value;
 
 use super::meter::Meter;
 use super::{Args, Scanned};
+use crate::base::kind::Kind;
+use crate::base::object::Object;
 use crate::cluster::discovery::Catalog;
-use crate::cluster::{Api, Error, Kind, Selector};
-use crate::managed_fields::Deployers;
-use crate::object::Object;
-use crate::scan::{Bundles, Gap, Guards, Releases, Revision, Source, Survey};
+use crate::cluster::{Api, Error, Selector};
+use crate::fields::managed::Deployers;
+use crate::jobs::scan::{Bundles, Gap, Guards, Releases, Revision, Source, Survey};
 use crate::settings::protection::HELM_RELEASE_PREFIX;
 
 const LISTS_AT_ONCE: usize = 8;

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 
+use crate::base::text::counted;
 use crate::cli::output;
-use crate::text::counted;
 
 /// A scan that is quicker than this logs nothing.
 const BETWEEN_LINES: Duration = Duration::from_secs(3);

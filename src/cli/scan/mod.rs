@@ -14,9 +14,9 @@ use serde_json::json;
 
 use super::connection::Connection;
 use super::output::{self, Outcome};
-use crate::scan::{self, Guards, Report};
+use crate::base::text::quoted;
+use crate::jobs::scan::{self, Guards, Report};
 use crate::settings::requirement::is_object_name;
-use crate::text::quoted;
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("renders").args(["renderer", "files"]))]

@@ -11,11 +11,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use super::{Args, Scanned, protection_name};
+use crate::base::object::Object;
+use crate::base::text::listed;
 use crate::cli::files::{objects_in_files, objects_in_text};
 use crate::cli::output;
-use crate::object::Object;
-use crate::scan::{self, Guards, Render};
-use crate::text::listed;
+use crate::jobs::scan::{self, Guards, Render};
 
 const MAX_RENDER_BYTES: u64 = 256 << 20;
 const MAX_STDERR_BYTES: u64 = 64 << 10;

@@ -2,9 +2,9 @@
 
 use std::io;
 
+use crate::base::text::counted;
 use crate::cli::output::{self, Tone};
-use crate::scan::{Finding, Report, Standing};
-use crate::text::counted;
+use crate::jobs::scan::{Finding, Report, Standing};
 
 /// One very long name should not push the other rows' columns apart.
 const WIDEST_FIELD: usize = 72;

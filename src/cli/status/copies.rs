@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use kube::Client;
 use serde::Serialize;
 
-use crate::copies::{Cause, Header, Shelf, Target};
-use crate::text::{age, listed};
+use crate::base::text::{age, listed};
+use crate::services::copies::{Cause, Header, Shelf, Target};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

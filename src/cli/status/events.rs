@@ -5,9 +5,10 @@ use kube::Client;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::cluster::{Api, Kind, Selector, field_value};
-use crate::copies::Target;
-use crate::object::Object;
+use crate::base::kind::Kind;
+use crate::base::object::Object;
+use crate::cluster::{Api, Selector, field_value};
+use crate::services::copies::Target;
 
 #[derive(Serialize)]
 pub struct Told {

@@ -4,8 +4,9 @@ use kube::Client;
 use serde_json::Value;
 
 use super::health::Health;
-use crate::cluster::{Api, Kind, Selector};
-use crate::object::Object;
+use crate::base::kind::Kind;
+use crate::base::object::Object;
+use crate::cluster::{Api, Selector};
 use crate::settings::hold::Settings;
 use crate::settings::keys;
 

@@ -4,11 +4,11 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::object::Object;
-use crate::protect::Summary;
-use crate::settings::field_pattern::Shape;
-use crate::text::age;
-use crate::tls::Certificate;
+use crate::base::certificate::Certificate;
+use crate::base::object::Object;
+use crate::base::text::age;
+use crate::fields::pattern::Shape;
+use crate::jobs::protect::Summary;
 
 const NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 

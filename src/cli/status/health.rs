@@ -7,11 +7,12 @@ use kube::Client;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::base::certificate::Certificate;
+use crate::base::kind::Kind;
+use crate::base::object::Object;
 use crate::cli::install;
-use crate::cluster::reach::Reach;
-use crate::cluster::{Api, Kind};
-use crate::object::Object;
-use crate::tls::Certificate;
+use crate::cluster::Api;
+use crate::services::reach::Reach;
 
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(7 * 24);
 const PROXY_DEADLINE: Duration = Duration::from_secs(2);

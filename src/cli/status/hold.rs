@@ -4,10 +4,11 @@ use jiff::Timestamp;
 use kube::Client;
 use serde_json::Value;
 
+use crate::base::kind::Kind;
+use crate::base::object::Object;
 use crate::cli::install;
-use crate::cluster::{Api, Kind, Selector};
-use crate::hold::rights;
-use crate::object::Object;
+use crate::cluster::{Api, Selector};
+use crate::jobs::hold::rights;
 
 /// `own_namespace` is holdfast's.
 pub async fn problems(client: &Client, own_namespace: &str) -> Vec<String> {

@@ -19,15 +19,16 @@ use serde_json::Value;
 
 use super::output::{self, Outcome, Output};
 use super::targets::{kind_named, split_reference};
+use crate::base::kind::Kind;
+use crate::base::object::Object;
 use crate::cluster::discovery::Catalog;
-use crate::cluster::lookup::Lookup;
-use crate::cluster::{Api, Kind, Selector};
-use crate::copies::Target;
-use crate::hold::UNSCHEDULED;
-use crate::needs::gate_position;
-use crate::object::Object;
-use crate::protect::Summary;
-use crate::rollout::pods_of;
+use crate::cluster::{Api, Selector};
+use crate::jobs::hold::UNSCHEDULED;
+use crate::jobs::protect::Summary;
+use crate::jobs::rollout::pods_of;
+use crate::model::needs::gate_position;
+use crate::services::copies::Target;
+use crate::services::lookup::Lookup;
 use crate::settings::assigned::Assigned;
 use crate::settings::keys;
 use crate::settings::protect::Mode;
@@ -210,7 +211,8 @@ async fn gather_all(
 }
 
 fn is_inheritor(object: &Value) -> bool {
-    crate::protect::why_unreachable(object).is_some() && (object.controller().is_some() || object.kind() == "Endpoints")
+    crate::jobs::protect::why_unreachable(object).is_some()
+        && (object.controller().is_some() || object.kind() == "Endpoints")
 }
 
 fn protected(object: &Value, assigned: Option<Assigned>, install: &Health, catalog: &Catalog) -> Option<Protected> {

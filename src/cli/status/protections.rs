@@ -8,10 +8,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::health::Health;
+use crate::base::kind::Kind;
+use crate::base::object::Object;
 use crate::cluster::discovery::Catalog;
-use crate::cluster::protections::{Stored, assigned_by};
-use crate::cluster::{Api, Error, Kind, Selector};
-use crate::object::Object;
+use crate::cluster::{Api, Error, Selector};
+use crate::services::protections::{Stored, assigned_by};
 use crate::settings::assigned::Assigned;
 use crate::settings::protect::Mode;
 use crate::settings::protection::{Entry, Protection};

@@ -7,13 +7,14 @@ use kube::Client;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::base::kind::Kind;
+use crate::base::object::{self, Object};
+use crate::base::text::{age, listed};
 use crate::cli::output::{Table, Tone, line};
-use crate::cluster::protections::{Stored, assigned_by};
-use crate::cluster::{Api, Kind, Selector};
-use crate::object::{self, Object};
-use crate::reload::{self, Standing};
+use crate::cluster::{Api, Selector};
+use crate::jobs::reload::{self, Standing};
+use crate::services::protections::{Stored, assigned_by};
 use crate::settings::reload::is_reloadable;
-use crate::text::{age, listed};
 
 const UNTRACKED: &str = "holdfast does not track it; is it running with --enable-reload? It skips kube-system, its own namespace and excluded ones";
 

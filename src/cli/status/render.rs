@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use super::health::Health;
 use super::protections::Reported;
 use super::{Protected, Report, Waiting, copies};
+use crate::base::text::{age, listed};
 use crate::cli::output::{Table, Tone, line, note, say};
 use crate::settings::protect::OnDelete;
-use crate::text::{age, listed};
 
 pub fn print(report: &Report, named: Option<&str>, now: Timestamp) -> io::Result<()> {
     let since = |time: Option<Timestamp>| time.map_or(String::new(), |time| age(now.duration_since(time)));

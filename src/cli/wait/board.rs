@@ -6,7 +6,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::cli::output::{self, Tone};
-use crate::rollout::Progress;
+use crate::jobs::rollout::Progress;
 
 /// More live lines than the screen has would scroll and smear.
 const LIVE_LINES: usize = 12;

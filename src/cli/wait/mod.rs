@@ -15,10 +15,11 @@ pub use polling::{Waited, wait};
 use super::files::objects_in_files;
 use super::output::{self, Outcome, Output};
 use super::targets::{kind_named, split_reference};
+use crate::base::kind::Kind;
+use crate::base::object::Object;
 use crate::cluster::discovery::Catalog;
-use crate::cluster::{Api, Error, Kind, Selector};
-use crate::object::Object;
-use crate::rollout::Target;
+use crate::cluster::{Api, Error, Selector};
+use crate::jobs::rollout::Target;
 use crate::settings::duration;
 
 const POLL: Duration = Duration::from_millis(500);

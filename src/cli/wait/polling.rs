@@ -11,12 +11,12 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::board::Board;
 use super::{GRACE, POLL};
+use crate::base::object::Object;
+use crate::base::text::counted;
 use crate::cli::output::{self, Output};
 use crate::cluster::Error;
-use crate::object::Object;
-use crate::reload::{self, Standing};
-use crate::rollout::{Progress, Target, blockers, probe};
-use crate::text::counted;
+use crate::jobs::reload::{self, Standing};
+use crate::jobs::rollout::{Progress, Target, blockers, probe};
 
 /// How long Reload gets to notice a change that was made just before the wait began.
 const NOTICE: Duration = Duration::from_secs(2);

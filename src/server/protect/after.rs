@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::way_on::{arguments, way_on};
 use super::{DEADLINE, OPTIONAL_DEADLINE};
 use crate::admission::Response;
-use crate::audit::{Action, Record};
+use crate::base::text::listed;
 use crate::cluster::events::{Event, Subject};
-use crate::copies::{Cause, Errand, Failure, Outcome};
-use crate::protect::Verdict;
+use crate::jobs::protect::Verdict;
+use crate::model::audit::{Action, Record};
 use crate::server::webhooks::Webhooks;
-use crate::text::listed;
+use crate::services::copies::{Cause, Errand, Failure, Outcome};
 
 impl Webhooks {
     /// Runs the verdict's errand, and writes its records.

@@ -8,12 +8,13 @@ use tokio::time::timeout;
 
 use super::way_on::way_on;
 use super::{DEADLINE, OPTIONAL_DEADLINE, Route};
-use crate::admission::{Document, Resource, Response, Review, User};
-use crate::audit::{Action, Record};
-use crate::copies::{Copy, Failure, Target};
-use crate::object::Object;
-use crate::protect::{self, Verdict};
+use crate::admission::{Resource, Response, Review, User};
+use crate::base::json::Document;
+use crate::base::object::Object;
+use crate::jobs::protect::{self, Verdict};
+use crate::model::audit::{Action, Record};
 use crate::server::webhooks::Webhooks;
+use crate::services::copies::{Copy, Failure, Target};
 use crate::settings::assigned::Assigned;
 use crate::settings::protect::OnDelete;
 

@@ -13,10 +13,11 @@ use tokio_util::task::AbortOnDropHandle;
 pub use before::Facts;
 
 use super::webhooks::Webhooks;
-use crate::admission::{Document, Operation, Response, Review};
-use crate::copies::Failure;
-use crate::object::Object;
-use crate::protect::{self, Context, Verdict};
+use crate::admission::{Operation, Response, Review};
+use crate::base::json::Document;
+use crate::base::object::Object;
+use crate::jobs::protect::{self, Context, Verdict};
+use crate::services::copies::Failure;
 use crate::settings::keys;
 use before::Question;
 

@@ -1,7 +1,7 @@
 //! What a user can do when a copy cannot be saved or read.
 
-use crate::copies::{Failure, Target};
-use crate::text::shell_word;
+use crate::base::text::shell_word;
+use crate::services::copies::{Failure, Target};
 
 pub fn way_on(failure: &Failure, target: &Target) -> String {
     let start_afresh = format!("to start afresh, run holdfast forget {}", arguments(target));

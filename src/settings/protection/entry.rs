@@ -6,11 +6,11 @@ use std::fmt;
 use serde_json::Value;
 
 use super::{Name, Problem, Target};
-use crate::object::Object;
-use crate::settings::field_pattern::Segment;
+use crate::base::object::Object;
+use crate::base::text::{listed, quoted};
+use crate::fields::pattern::Segment;
 use crate::settings::keys;
 use crate::settings::protect::Settings;
-use crate::text::{listed, quoted};
 
 const KEYS: [&str; 9] = ["kind", "group", "name", "protect", "fields", "onOverwrite", "onDelete", "writers", "reload"];
 

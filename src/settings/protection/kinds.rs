@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::settings::field_pattern::Shape;
-use crate::text::quoted;
+use crate::base::text::quoted;
+use crate::fields::pattern::Shape;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 

@@ -19,7 +19,7 @@ pub use name::{HELM_RELEASE_PREFIX, LEADER_ANNOTATION, Name, ROOT_CA, SPARED_SEC
 
 use super::assigned::Assigned;
 use super::keys;
-use crate::object::Object;
+use crate::base::object::Object;
 
 /// The CRD says the same.
 pub const MAX_ENTRIES: usize = 500;

@@ -6,9 +6,9 @@ use serde_json::Value;
 use wildmatch::WildMatchPattern;
 
 use super::Target;
-use crate::object::Object;
-use crate::settings::field_pattern::Shape;
-use crate::text::quoted;
+use crate::base::object::Object;
+use crate::base::text::quoted;
+use crate::fields::pattern::Shape;
 
 // What a wildcard spares. Helm, the control plane and leaders must be able to write these while holdfast is down.
 pub const SPARED_SECRET_TYPES: [&str; 2] = ["helm.sh/release.v1", "kubernetes.io/service-account-token"];

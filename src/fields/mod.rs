@@ -1,0 +1,18 @@
+//! Fields of an object: finding them by pattern or by name, and putting their stored values back.
+//!
+//! A field is always seen in two objects at once, the stored and the incoming one. For a single object, use `Pair::same`.
+
+mod draft;
+mod field;
+mod finder;
+pub mod managed;
+mod name;
+mod pairing;
+pub mod pattern;
+mod put_back;
+
+pub use draft::Draft;
+pub use field::{Field, Pair, Place, Step};
+pub use finder::{Finder, TOO_MANY_FIELDS, resolve};
+pub use name::wanted_for;
+pub use put_back::{put_back, with_values_of};

@@ -1,0 +1,131 @@
+//! Looks at one resource until it has drifted.
+//!
+//! It looks as the account: with a watch if it may, else with a read. A Role that allows only `create` and `patch`
+//! still allows the dry run of an empty patch, which returns the object and stores nothing.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use kube::Client;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::baseline::Baseline;
+use crate::base::kind::Kind;
+use crate::base::object::Object;
+use crate::cluster::backoff::Backoff;
+use crate::cluster::{Api, Error, JsonLines};
+use crate::jobs::defer::account_in;
+
+/// Leaves 5 s of the promised 20 for putting the resource right.
+const READ_EVERY: Duration = Duration::from_secs(15);
+/// A watch opens with the object as it is. If nothing comes for this long, the object may be gone.
+const FIRST_EVENT_DEADLINE: Duration = Duration::from_secs(5);
+const AFTER_A_FAILURE: Backoff = Backoff::new(Duration::from_secs(10), Duration::from_secs(300));
+/// A Role may have gained the right meanwhile.
+const AFTER_A_REFUSAL: Backoff = Backoff::new(Duration::from_secs(60), Duration::from_secs(600));
+/// Each watch costs memory, here and in the API server. Resources beyond this are read.
+static WATCHES: Semaphore = Semaphore::const_new(2000);
+/// A slow API server must get fewer calls from the sentries, not more, or the corrections would never get through.
+static PARALLEL_CALLS: Semaphore = Semaphore::const_new(8);
+
+/// Where a resource is.
+pub struct Place {
+    /// Ours. The account's is made for each call, since keeping one costs 10 KB.
+    pub client: Client,
+    pub kind: Kind,
+    pub namespace: String,
+}
+
+pub struct Lookout {
+    pub place: Place,
+    pub baseline: Baseline,
+}
+
+enum Watched {
+    Drifted,
+    Expired,
+    Refused,
+    Failed,
+}
+
+impl Lookout {
+    pub async fn until_drift(&self) {
+        let (mut after_a_failure, mut after_a_refusal, mut may_get) = (AFTER_A_FAILURE, AFTER_A_REFUSAL, true);
+        let (mut watch_at, mut read_at) = (Instant::now(), Instant::now() + READ_EVERY);
+        loop {
+            if watch_at <= Instant::now() {
+                match self.watch().await {
+                    Watched::Drifted => return,
+                    Watched::Expired => {
+                        after_a_failure.reset();
+                        continue;
+                    }
+                    Watched::Refused => (watch_at, may_get) = (Instant::now() + after_a_refusal.after_failure(), true),
+                    Watched::Failed => {
+                        (watch_at, read_at) = (Instant::now() + after_a_failure.after_failure(), Instant::now())
+                    }
+                }
+            }
+            sleep_until(read_at).await;
+            let turn = PARALLEL_CALLS.acquire().await;
+            read_at = Instant::now() + READ_EVERY;
+            match Box::pin(self.read(&mut may_get)).await {
+                Ok(Some(live)) if !self.baseline.is_left_by(&live) => {}
+                // An API server that is away would not take an apply either.
+                Err(error) if matches!(error.code, 0 | 429 | 503 | 504) => {}
+                _ => return,
+            }
+            drop(turn);
+            sleep_until(read_at).await;
+        }
+    }
+
+    async fn watch(&self) -> Watched {
+        let Ok(_slot) = WATCHES.try_acquire() else { return Watched::Failed };
+        // Spread out, so that watches that start together are not renewed together. kube allows 294 s at most.
+        let seconds = 170 + u32::try_from(RandomState::new().hash_one(()) % 120).unwrap_or_default();
+        let mut events = match Box::pin(self.start_watch(seconds)).await {
+            Ok(events) => events,
+            Err(error) if error.is_forbidden() => return Watched::Refused,
+            Err(_) => return Watched::Failed,
+        };
+        let (started, mut patience) = (Instant::now(), FIRST_EVENT_DEADLINE);
+        loop {
+            let event = match timeout(patience, events.next()).await {
+                Ok(Ok(Some(event))) => event,
+                Ok(Ok(None)) if started.elapsed() > READ_EVERY => return Watched::Expired,
+                _ => return Watched::Failed,
+            };
+            match event["type"].text() {
+                "ADDED" | "MODIFIED" if self.baseline.is_left_by(&event["object"]) => return Watched::Drifted,
+                "ADDED" | "MODIFIED" | "BOOKMARK" => {}
+                "DELETED" => return Watched::Drifted,
+                _ => return Watched::Failed,
+            }
+            patience = (Duration::from_secs(seconds.into()) + FIRST_EVENT_DEADLINE).saturating_sub(started.elapsed());
+        }
+    }
+
+    async fn start_watch(&self, seconds: u32) -> Result<JsonLines, Error> {
+        let _turn = PARALLEL_CALLS.acquire().await;
+        self.api()?.watch_one(self.baseline.name(), seconds).await
+    }
+
+    async fn read(&self, may_get: &mut bool) -> Result<Option<Value>, Error> {
+        let (api, name) = (self.api()?, self.baseline.name());
+        if *may_get {
+            match api.get(name).await {
+                Err(error) if error.is_forbidden() => *may_get = false,
+                read => return read,
+            }
+        }
+        api.get_by_patch(name).await.map(Some)
+    }
+
+    fn api(&self) -> Result<Api, Error> {
+        let Place { client, kind, namespace } = &self.place;
+        Ok(Api::new(&account_in(namespace, client)?, kind, Some(namespace)))
+    }
+}

@@ -1,0 +1,61 @@
+//! Which manifests of a stream get wrapped.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::rbac::guess_plural;
+use crate::base::object::Object;
+use crate::manifest;
+
+const HOOKS: [&str; 2] = ["helm.sh/hook", "argocd.argoproj.io/hook"];
+
+/// The CRDs of a stream, by the group and kind that they define.
+pub type Definitions<'a> = HashMap<(&'a str, &'a str), &'a Value>;
+
+pub fn definitions<'a>(objects: &[&'a Value]) -> Definitions<'a> {
+    objects.iter().filter_map(|object| Some((manifest::kind_defined_by(object)?, *object))).collect()
+}
+
+pub struct Selection<'a> {
+    /// Also the custom resources whose CRD is in the stream.
+    pub all: bool,
+    /// Without `all`, nothing but these.
+    pub kinds: &'a [String],
+    pub except: &'a [String],
+    pub definitions: &'a Definitions<'a>,
+}
+
+impl Selection<'_> {
+    pub fn wraps(&self, object: &Value) -> bool {
+        let is_among = |kinds: &[String]| kinds.iter().any(|kind| self.is_named(object, kind));
+        let is_undefined = !self.definitions.contains_key(&(object.group(), object.kind()));
+        let by_default = !manifest::is_built_in(object.group())
+            && !is_spared(object)
+            && (self.all || (self.kinds.is_empty() && is_undefined));
+        (by_default || is_among(self.kinds)) && !is_among(self.except)
+    }
+
+    /// `wanted` is a kind or its plural, with or without the group.
+    pub fn is_named(&self, object: &Value, wanted: &str) -> bool {
+        let (kind, group) = wanted.split_once('.').unwrap_or((wanted, object.group()));
+        let crd = self.definitions.get(&(object.group(), object.kind()));
+        let plural = crd.map_or("", |crd| crd["spec"]["names"]["plural"].text());
+        let names = [object.kind(), plural, &guess_plural(object.kind())];
+        !kind.is_empty()
+            && names.iter().any(|name| kind.eq_ignore_ascii_case(name))
+            && group.eq_ignore_ascii_case(object.group())
+    }
+}
+
+/// A deploy tool runs a hook at its own time, and has to see its own objects to order, prune and judge them.
+fn is_spared(object: &Value) -> bool {
+    let is_of_flux = object.group().ends_with(".toolkit.fluxcd.io") || object.group() == "fluxcd.controlplane.io";
+    // Argo Rollouts, Workflows and Events share this group.
+    let is_of_argo_cd =
+        object.group() == "argoproj.io" && matches!(object.kind(), "Application" | "ApplicationSet" | "AppProject");
+    is_of_flux
+        || is_of_argo_cd
+        || object.group() == "holdfast.dev"
+        || HOOKS.iter().any(|hook| object.annotation(hook).is_some())
+}

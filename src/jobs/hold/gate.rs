@@ -1,0 +1,80 @@
+//! Puts the scheduling gate on a new Pod, and takes it off.
+
+use serde_json::{Value, json};
+
+use crate::admission::{Operation, Patch, Response, Review};
+use crate::base::object::Object;
+use crate::base::text::listed;
+use crate::model::needs::{self, Need, State};
+use crate::settings::hold::{OnMissing, Settings};
+use crate::settings::{self, keys};
+
+pub struct Namespace<'a> {
+    pub object: &'a Value,
+    pub opted_in: bool,
+    /// False if the index has not caught up with it, so that its defaults are not known.
+    pub is_current: bool,
+}
+
+pub enum Verdict {
+    Final(Response),
+    /// The answer that gates the Pod, and the needs that it will be judged on.
+    Gate(Response, Vec<Need>),
+}
+
+pub fn admit_pod(review: &Review, namespace: &Namespace<'_>, state: impl Fn(&Need) -> State) -> Verdict {
+    let pod = &review.object;
+    if review.operation != Operation::Create || pod.annotation("kubernetes.io/config.mirror").is_some() {
+        return Verdict::Final(Response::allow());
+    }
+    let settings = Settings::layered(&[pod, namespace.object]);
+    // A controller's Pod only repeats what its template has stored, and refusing it would stop the workload.
+    let already_stored = if pod.controller().is_some() { pod } else { &Value::Null };
+    let mut warnings = match settings::vet(&settings.problems, pod, already_stored) {
+        Ok(warnings) => warnings,
+        Err(refusal) => return Verdict::Final(Response::refuse(&refusal)),
+    };
+    warnings.extend(keys::strays(pod).into_iter().map(|stray| stray.message));
+
+    let (mut gates, position) = (pod["spec"]["schedulingGates"].items().to_vec(), needs::gate_position(pod));
+    let mut patch = Patch::default();
+    if !pod["spec"]["nodeName"].text().is_empty() {
+        // A later webhook bound the Pod after we had gated it, and a bound Pod may have no gate.
+        if let Some(position) = position {
+            gates.remove(position);
+            patch.add(&["spec", "schedulingGates"], gates);
+        }
+    } else if settings.enabled.unwrap_or(namespace.opted_in) && pod["spec"].is_object() {
+        let states: Vec<(State, Need)> =
+            needs::of(pod, &settings).into_iter().map(|need| (state(&need), need)).collect();
+        let missing: Vec<&Need> =
+            states.iter().filter(|(state, _)| *state == State::Missing).map(|(_, need)| need).collect();
+        let waits = settings.on_missing != OnMissing::Warn;
+        if !missing.is_empty() {
+            let (verb, limit) = match missing.iter().all(|need| need.is_soft()) {
+                _ if !waits => ("lacks", ""),
+                true => ("will wait for", " (two minutes at most, and not at all if it can do without)"),
+                false => ("will wait for", ""),
+            };
+            warnings.push(format!("this Pod {verb} {}{limit}", listed(missing)));
+        }
+        let is_sure_to_start = namespace.is_current && states.iter().all(|(state, _)| *state == State::Met);
+        if waits && !is_sure_to_start && position.is_none() {
+            gates.push(json!({"name": keys::GATE}));
+            patch.add(&["spec", "schedulingGates"], gates);
+            let needs = states.into_iter().map(|(_, need)| need).collect();
+            return Verdict::Gate(Response::allow().with_patch(patch).with_warnings(warnings), needs);
+        }
+    }
+    Verdict::Final(Response::allow().with_patch(patch).with_warnings(warnings))
+}
+
+/// A JSON Patch that removes our gate from that very Pod, and fails if anything has moved.
+pub fn lift_gate(uid: &str, position: usize) -> Value {
+    let gate = format!("/spec/schedulingGates/{position}");
+    json!([
+        {"op": "test", "path": "/metadata/uid", "value": uid},
+        {"op": "test", "path": format!("{gate}/name"), "value": keys::GATE},
+        {"op": "remove", "path": gate},
+    ])
+}

@@ -1,0 +1,131 @@
+//! Lifts the gate. Each held Pod has a task that sleeps until the Pod, its namespace's objects or a deadline moves.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::{Semaphore, watch};
+
+use super::attention::{Attention, Held};
+use super::schedule::{Step, release_on_panic};
+use super::{Hold, lift_gate};
+use crate::base::kind::Kind;
+use crate::base::object::Object;
+use crate::cluster::backoff::Backoff;
+use crate::cluster::events::{Event, Subject};
+use crate::cluster::tasks::Tasks;
+use crate::cluster::watch::{Change, Key};
+use crate::cluster::{Api, Error};
+
+/// Every gated Pod is unscheduled. A label of ours would be narrower, but anyone could remove it and strand the Pod.
+pub const UNSCHEDULED: &str = "spec.nodeName=";
+static PARALLEL_PATCHES: Semaphore = Semaphore::const_new(16);
+const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(8));
+/// How often the patch may find the Pod changed before that is worth an Event.
+const RACES_TO_EXPECT: u32 = 4;
+
+impl Hold {
+    pub(super) async fn follow_pods(self: &Arc<Self>) {
+        let mut tasks = Tasks::default();
+        let (mut created, mut by_age) = (HashMap::<Key, Timestamp>::new(), BTreeSet::new());
+        let on_change = |change: Change<Option<Held>>| {
+            let (key, held) = match change {
+                Change::Put(key, held) => (key, held),
+                Change::Remove(key) => (key, None),
+                Change::Synced | Change::Forbidden => {
+                    return self.may_not_watch_pods.store(matches!(change, Change::Forbidden), Ordering::Relaxed);
+                }
+            };
+            created.remove(&key).into_iter().for_each(|time| _ = by_age.remove(&(time, key.clone())));
+            match held {
+                Some(held) => {
+                    created.insert(key.clone(), held.created);
+                    by_age.insert((held.created, key.clone()));
+                    let hold = self.clone();
+                    tasks.put(key, held, move |key, pod| hold.clone().tend(key, pod));
+                }
+                None => tasks.remove(&key),
+            }
+            self.metrics.held_pods.set(created.len().try_into().unwrap_or(i64::MAX));
+            self.metrics.oldest_hold.set(by_age.first().map_or(0, |(time, _)| time.as_second()));
+        };
+        self.watcher.follow(Kind::POD, None, UNSCHEDULED, on_change).await;
+    }
+
+    async fn tend(self: Arc<Self>, key: Key, mut pod: watch::Receiver<Held>) {
+        let (mut objects, mut timed_out) = (self.index.changes(&key.namespace), self.timed_out.changes());
+        let (mut announced, mut retry, mut failures) = (None, RETRY, 0);
+        let mut attention = Attention::default();
+        loop {
+            let held = pod.borrow_and_update().clone();
+            let (message, pause) = match self.attempt(&key, &held, &pod, &mut attention).await {
+                Ok(Step::Release { .. }) => {
+                    (attention, announced) = (Attention::default(), None);
+                    match pod.changed().await {
+                        // Another Pod has taken the name.
+                        Ok(()) => continue,
+                        Err(_) => return,
+                    }
+                }
+                Ok(Step::Wait { message, at_most }) => {
+                    (retry, failures) = (RETRY, 0);
+                    (message, at_most)
+                }
+                Err(error) => {
+                    failures += 1;
+                    if error.is_forbidden() {
+                        self.rights.doubt();
+                    }
+                    // A failed `test` or a missing Pod means that someone was faster, which the watch is about to show.
+                    let is_lasting = !matches!(error.code, 404 | 422) || failures > RACES_TO_EXPECT;
+                    (is_lasting.then(|| format!("Still held, and retrying: {error}")), Some(retry.after_failure()))
+                }
+            };
+            if let Some(text) = message.clone().filter(|_| message != announced) {
+                self.announce(&key, &held, "Held", text);
+                announced = message;
+            }
+            tokio::select! {
+                alive = pod.changed() => if alive.is_err() { return },
+                _ = objects.changed() => {}
+                Ok(()) = timed_out.changed() => {}
+                () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        key: &Key,
+        held: &Held,
+        latest: &watch::Receiver<Held>,
+        attention: &mut Attention,
+    ) -> Result<Step, Error> {
+        let step = release_on_panic(attention.next_step(self, &key.namespace, held)).await?;
+        let Step::Release { reason, message } = &step else { return Ok(step) };
+        let _turn = PARALLEL_PATCHES.acquire().await;
+        // While this waited its turn, another replica may have done the work.
+        if latest.has_changed().unwrap_or(true) {
+            return Ok(step);
+        }
+        let pods = Api::new(&self.watcher.clients.calls, &Kind::POD, Some(&key.namespace));
+        pods.json_patch(&key.name, lift_gate(held.metadata.uid(), held.gate)).await?;
+        self.metrics.releases.get_or_create(&[("reason", *reason)]).inc();
+        self.metrics.hold_seconds.observe(held.waited().as_secs_f64());
+        self.announce(
+            key,
+            held,
+            if reason.ends_with("timeout") { "HoldTimedOut" } else { "Released" },
+            message.clone(),
+        );
+        Ok(step)
+    }
+
+    fn announce(&self, key: &Key, held: &Held, reason: &'static str, message: String) {
+        let (namespace, name, uid) = (key.namespace.clone(), key.name.clone(), held.metadata.uid().into());
+        let subject = Subject { api_version: "v1".into(), kind: "Pod".into(), namespace, name, uid };
+        self.events.publish(Event { subject, is_warning: reason == "HoldTimedOut", reason, message });
+    }
+}

@@ -1,0 +1,122 @@
+//! Admission of workloads and Namespaces: checks their settings, passes them down, and says what is missing.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::excuses::{Excuse, Traits};
+use super::{Admission, inherit};
+use crate::admission::{Patch, Response, Review};
+use crate::base::object::{self, Object};
+use crate::base::text::listed;
+use crate::model::needs::inherited::own_template;
+use crate::model::needs::{self, Need, owner};
+use crate::settings::hold::{OnMissing, Settings};
+use crate::settings::requirement::{Requirement, Source};
+use crate::settings::{self, keys};
+
+/// An answer that only lacks which of `needs` are missing.
+pub struct Plan {
+    pub(super) namespace: String,
+    pub(super) needs: Vec<Need>,
+    pub(super) traits: Traits,
+    /// Missing one of these refuses the write.
+    decisive: HashSet<Need>,
+    /// False if the Pods will not be gated.
+    waits: bool,
+    response: Response,
+}
+
+pub fn plan(review: &Review, namespace: &Value, namespace_opted_in: bool) -> Admission {
+    let (workload, stored) = (&review.object, &review.old_object);
+    // These get their template from their owner. A Deployment that found it edited would create ReplicaSets for ever.
+    if workload.controller().is_some_and(|owner| workload.kind() == "ReplicaSet" || owner.kind() == "CronJob") {
+        return Admission::Done(Response::allow());
+    }
+    let mut warnings = match vet_layers(workload, stored) {
+        Ok(warnings) => warnings,
+        Err(refusal) => return Admission::Done(Response::refuse(&refusal)),
+    };
+    let Some(path) = needs::template_path(workload).filter(|path| workload.at(path).is_object()) else {
+        return Admission::Done(Response::allow().with_warnings(warnings));
+    };
+
+    let template =
+        inherit::template(workload, stored, path, namespace_opted_in || namespace.label(keys::HOLD).is_some());
+    let (wanted, in_force) = (intended(workload, path, namespace), Settings::layered(&[&template, namespace]));
+    let is_on = |settings: &Settings| settings.enabled.unwrap_or(namespace_opted_in);
+    if wanted.enabled.is_none() && !namespace_opted_in && has_idle_settings(workload, stored, path) {
+        warnings.push("the Hold settings have no effect without the label holdfast.dev/hold: enabled".into());
+    } else if is_on(&wanted) && !(is_on(&in_force) && wanted.gates_like(&in_force)) {
+        warnings.push(
+            "the new Hold settings reach held Pods now, and all Pods when the Pod template next changes; holdfast never starts a rollout"
+                .into(),
+        );
+    }
+
+    let is_bound = !template["spec"]["nodeName"].text().is_empty();
+    let mut needs = if is_on(&wanted) && !is_bound { needs::of(&template, &wanted) } else { Vec::new() };
+    needs.retain(|need| workload.kind() != "Job" || need.any_of != [Requirement::object(Source::Job, workload.name())]);
+    let traits = Traits::of(&template);
+    let before: HashSet<Need> = needs::of(stored.at(path), &intended(stored, path, namespace)).into_iter().collect();
+    let denies = wanted.on_missing == OnMissing::Deny && !review.dry_run;
+    let decisive = needs
+        .iter()
+        .filter(|need| denies && !need.is_soft() && (stored.is_null() || !before.contains(need)))
+        .cloned()
+        .collect();
+    let mut result = workload.clone();
+    object::set(&mut result, path, template);
+    let response = Response::allow().with_patch(Patch::between(workload, &result)).with_warnings(warnings);
+    let waits = is_on(&in_force) && [in_force.on_missing, wanted.on_missing].iter().all(|on| *on != OnMissing::Warn);
+    let plan = Plan { namespace: review.namespace.clone(), needs, traits, decisive, waits, response };
+    Admission::Pending(super::Plan::Workload(plan))
+}
+
+impl Plan {
+    /// `missing` has each need with the reason, if there is one, why no Pod will wait for it.
+    pub(super) fn conclude(self, missing: &[(Need, Option<Excuse>)], may_gate: bool) -> Response {
+        let unexcused = missing.iter().filter(|(_, excuse)| excuse.is_none()).map(|(need, _)| need);
+        let refused = listed(unexcused.filter(|need| self.decisive.contains(need)));
+        if !refused.is_empty() {
+            return Response::refuse(&format!(
+                "its Pods need {refused}, and holdfast.dev/on-missing is deny. Supply that first, list it in holdfast.dev/ignore, or set on-missing to wait"
+            ));
+        }
+        let (mut awaited, mut lacked) = (Vec::new(), Vec::new());
+        for (need, excuse) in missing {
+            match excuse {
+                None if self.waits && may_gate => awaited.push(need),
+                None | Some(Excuse::TimedOutBefore | Excuse::OthersRunWithout) => lacked.push(need),
+                Some(Excuse::MayWriteIt | Excuse::ServesIt) => {}
+            }
+        }
+        let warnings =
+            [("will wait for", awaited), ("lack", lacked)].into_iter().filter(|(_, needs)| !needs.is_empty());
+        self.response.with_warnings(warnings.map(|(verb, needs)| format!("its Pods {verb} {}", listed(needs))))
+    }
+}
+
+/// The settings as the user wrote them, whether or not they have reached the template.
+fn intended(workload: &Value, path: &[&str], namespace: &Value) -> Settings {
+    Settings::layered(&[&owner::intended(workload, path), namespace])
+}
+
+/// Reload reads `requires` too, so there it has an effect without Hold.
+fn has_idle_settings(workload: &Value, stored: &Value, path: &[&str]) -> bool {
+    let is_reloaded = |object| [keys::RELOAD, keys::RELOAD_RECORD].iter().any(|key| keys::get(object, key).is_some());
+    let is_for_reload = |key: &str| key == keys::REQUIRES && (is_reloaded(workload) || is_reloaded(stored));
+    let settings = owner::intended(workload, path);
+    keys::HOLD_SETTINGS.iter().any(|key| keys::get(&settings, key).is_some() && !is_for_reload(key))
+}
+
+fn vet_layers(workload: &Value, stored: &Value) -> Result<Vec<String>, String> {
+    let mut warnings = Vec::new();
+    for path in needs::layers(workload) {
+        // A second call to this webhook must not mistake our copy of a stored mistake for a new one.
+        let layer = if path.is_empty() { workload } else { &own_template(workload, path) };
+        warnings.extend(settings::vet(&Settings::layered(&[layer]).problems, layer, stored.at(path))?);
+        warnings.extend(keys::strays(layer).into_iter().map(|stray| stray.message));
+    }
+    Ok(warnings)
+}

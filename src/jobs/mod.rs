@@ -1,0 +1,9 @@
+//! What holdfast does. No job imports another: what two share is in a lower layer.
+
+pub mod defer;
+pub mod hold;
+pub mod protect;
+pub mod registration;
+pub mod reload;
+pub mod rollout;
+pub mod scan;

@@ -1,0 +1,67 @@
+//! Turns a plan into a patch, and into what the store of copies has to do.
+
+mod clashes;
+mod copy;
+mod credits;
+mod last_applied;
+mod ownership;
+mod rejection;
+
+pub use copy::{errand, sighting};
+pub use rejection::Rejection;
+
+use super::decide::{Plan, Ruling};
+use super::input::{Kind, Source};
+use crate::admission::Patch;
+use crate::base::object::{LAST_APPLIED, is_empty};
+use crate::fields::{Draft, Field, put_back};
+use crate::settings::keys;
+
+/// The error says why the API server would reject the patched object.
+pub fn patch(plan: &Plan<'_>) -> Result<Patch, Rejection> {
+    let change = plan.change;
+    let kept: Vec<&Field<'_>> = plan.ruled(Ruling::Kept).into_iter().map(|planned| &planned.field).collect();
+    let mut metadata: Vec<[&str; 3]> = change.policy.put_back.iter().map(|key| keys::path(key)).collect();
+    if last_applied::differs_only_in(&kept, change) {
+        metadata.push(["metadata", "annotations", LAST_APPLIED]);
+    }
+    let metadata: Vec<Field<'_>> = metadata.iter().map(|path| Field::at(change.objects(), path)).collect();
+    let restored: Vec<&Field<'_>> = kept.iter().copied().chain(&metadata).collect();
+
+    let mut result = Draft::of(&change.incoming);
+    put_back(&mut result, restored.iter().copied());
+    if change.policy.source == Source::Ending {
+        // Once the label goes we no longer see the object, and both would go stale.
+        [keys::LEDGER, keys::UNLOCK].into_iter().for_each(|key| result.set_key(key, None));
+    } else {
+        result.set_key(keys::LEDGER, credits::ledger(plan).as_deref());
+        result.set_key(keys::UNLOCK, unlock(plan).as_deref());
+    }
+    rejection::check(plan, &kept, &result)?;
+
+    let mut patch = result.patch();
+    if let Some(owners) = ownership::owners(plan, &restored) {
+        patch.add(&["metadata", "managedFields"], owners);
+    }
+    Ok(patch)
+}
+
+/// Only a person sets `holdfast.dev/unlock`, and a field leaves it once it has got another value.
+fn unlock(plan: &Plan<'_>) -> Option<String> {
+    let (change, history) = (plan.change, plan.history);
+    let (stored, incoming) = (keys::get(&change.stored, keys::UNLOCK), keys::get(&change.incoming, keys::UNLOCK));
+    if change.by_hand && change.kind == Kind::Update && incoming != stored {
+        return incoming.map(String::from);
+    }
+    if history.unlocked.is_empty() || change.kind == Kind::Restore {
+        return None;
+    }
+    let changed = plan.fields.iter().filter(|planned| planned.takes_effect() && !is_empty(planned.result()));
+    let used: std::collections::BTreeSet<&str> =
+        changed.filter_map(|planned| history.unlock_of(&planned.field)).collect();
+    if used.is_empty() {
+        return stored.map(String::from);
+    }
+    let left: Vec<&str> = history.unlocked.iter().copied().filter(|name| !used.contains(name)).collect();
+    (!left.is_empty()).then(|| left.join("\n"))
+}

@@ -1,0 +1,199 @@
+//! The plan of one change. Once made, it is only read.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::author::{Author, author};
+use super::companions;
+use super::ruling::{Case, Ruling, ruling, unopposed};
+use crate::base::object::is_empty;
+use crate::fields::{Field, Step};
+use crate::jobs::protect::input::{Change, Cover, History, Kind, Role, Writer};
+use crate::settings::protect::{OnDelete, OnOverwrite};
+
+pub struct Plan<'a> {
+    pub change: &'a Change<'a>,
+    pub history: &'a History<'a>,
+    pub writer: &'a Writer,
+    pub fields: Vec<FieldPlan<'a>>,
+}
+
+pub struct FieldPlan<'a> {
+    pub field: Field<'a>,
+    pub cover: Cover,
+    /// Who wrote the stored value.
+    pub author: Author<'a>,
+    pub is_guarded: bool,
+    pub ruling: Ruling,
+    /// Who wrote the value that the field holds after the change.
+    pub next_author: Author<'a>,
+}
+
+impl FieldPlan<'_> {
+    /// Whether the incoming value replaces the stored one.
+    pub fn takes_effect(&self) -> bool {
+        self.ruling.takes_effect()
+    }
+
+    pub fn result(&self) -> Option<&Value> {
+        if self.takes_effect() { self.field.values.incoming } else { self.field.values.stored }
+    }
+}
+
+impl Ruling {
+    fn takes_effect(self) -> bool {
+        matches!(self, Self::Free | Self::Replaced | Self::Overridden(_))
+    }
+}
+
+/// A field and its author, before any ruling.
+struct Authored<'a> {
+    field: Field<'a>,
+    cover: Cover,
+    author: Author<'a>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn make(
+        change: &'a Change<'a>,
+        history: &'a History<'a>,
+        writer: &'a Writer,
+        covered: Vec<(Field<'a>, Cover)>,
+    ) -> Self {
+        let mut plan = Self { change, history, writer, fields: Vec::with_capacity(covered.len()) };
+        let authored = |(field, cover)| Authored { author: author(history, &field, Some(writer)), field, cover };
+        let authored: Vec<Authored<'a>> = covered.into_iter().map(authored).collect();
+        let mut bound = plan.bound_fields(&authored);
+        for one in authored {
+            let ruling = if bound.remove(&one.field.name).is_some() { Ruling::Kept } else { plan.own_ruling(&one) };
+            plan.add(one, ruling);
+        }
+        for field in bound.into_values() {
+            plan.add(Authored { field, cover: Cover::Companion, author: Author::Nobody }, Ruling::Kept);
+        }
+        plan
+    }
+
+    pub fn ruled(&self, ruling: Ruling) -> Vec<&FieldPlan<'a>> {
+        self.fields.iter().filter(|planned| planned.ruling == ruling).collect()
+    }
+
+    fn add(&mut self, authored: Authored<'a>, ruling: Ruling) {
+        let (next_author, is_guarded) = (self.next_author(&authored, ruling), self.is_guarded(&authored));
+        let Authored { field, cover, author } = authored;
+        self.fields.push(FieldPlan { field, cover, author, is_guarded, ruling, next_author });
+    }
+
+    fn is_guarded(&self, authored: &Authored<'a>) -> bool {
+        authored.cover == Cover::Protected && authored.author.is_guarded(self.history.mode())
+    }
+
+    /// The ruling on a field taken by itself.
+    fn own_ruling(&self, authored: &Authored<'a>) -> Ruling {
+        let (change, Authored { field, author, .. }) = (self.change, authored);
+        let settings = &change.policy.settings;
+        if change.kind == Kind::Delete {
+            return match change.policy.on_delete() {
+                _ if !self.is_guarded(authored) => Ruling::Unchanged,
+                OnDelete::Allow => Ruling::Lost,
+                OnDelete::Deny => Ruling::Denied,
+                OnDelete::Keep => Ruling::Saved,
+            };
+        }
+        if !field.values.changed() {
+            return Ruling::Unchanged;
+        }
+        if author.filler().is_some() && is_pruned_by_accident(change, field) {
+            return Ruling::Kept;
+        }
+        if authored.cover == Cover::Former {
+            return unopposed(author, self.writer);
+        }
+        // Refusing a re-creation would leave no object at all.
+        let is_too_late_to_deny = change.kind == Kind::Recreate && settings.on_overwrite == OnOverwrite::Deny;
+        ruling(Case {
+            author,
+            writer: self.writer,
+            mode: settings.mode,
+            on_overwrite: if is_too_late_to_deny { OnOverwrite::Keep } else { settings.on_overwrite },
+            has_writers: settings.writers.is_some(),
+            empties: is_empty(field.values.incoming),
+            raises_revision: change.policy.raises_revision,
+            is_unlocked: self.history.unlock_of(field).is_some(),
+        })
+    }
+
+    /// The changed fields that must stay because another one does, by name.
+    fn bound_fields(&self, authored: &[Authored<'a>]) -> BTreeMap<String, Field<'a>> {
+        let (objects, shape) = (self.change.objects(), self.change.shape);
+        let mut bound = Vec::new();
+        for one in authored.iter().filter(|one| self.change.kind != Kind::Delete && self.is_guarded(one)) {
+            let (if_kept, twin) =
+                (companions::of_kept(&one.field, objects, shape), companions::twin(&one.field, objects, shape));
+            if if_kept.is_empty() && twin.is_none() {
+                continue;
+            }
+            match self.own_ruling(one) {
+                Ruling::Kept => bound.extend(if_kept.into_iter().chain(twin)),
+                Ruling::Unchanged => bound.extend(twin),
+                _ => {}
+            }
+        }
+        bound.into_iter().filter(|field| field.values.changed()).map(|field| (field.name.clone(), field)).collect()
+    }
+
+    fn next_author(&self, Authored { field, cover, author }: &Authored<'a>, ruling: Ruling) -> Author<'a> {
+        let (change, writer) = (self.change, &self.writer.identity);
+        let has_writers = change.policy.settings.writers.is_some();
+        if change.kind == Kind::Restore {
+            return match author {
+                Author::Filler(filler) | Author::Scaler(filler) => {
+                    Author::Filler(Cow::Owned(filler.restored_by(writer)))
+                }
+                Author::Deployer(_) if has_writers && self.writer.role == Role::Filler => {
+                    Author::Filler(Cow::Borrowed(writer))
+                }
+                _ => author.clone(),
+            };
+        }
+        if !ruling.takes_effect() {
+            return author.clone();
+        }
+        if is_empty(field.values.incoming) || (*cover == Cover::Former && self.writer.role == Role::Deployer) {
+            return Author::Nobody;
+        }
+        if self.writer.role != Role::Deployer {
+            return Author::Filler(Cow::Borrowed(writer));
+        }
+        let deployer = &self.history.deployer;
+        let fills = match author {
+            // Whoever gives a value to a field that another tool left empty has filled it.
+            Author::Nobody => change.kind == Kind::Update && !deployer.manager.is_empty() && !deployer.is(writer),
+            _ => author.is(writer) && author.filler().is_some_and(|filler| filler.as_deployer),
+        };
+        if fills && !has_writers {
+            Author::Filler(Cow::Owned(writer.filling_as_deployer()))
+        } else {
+            Author::Deployer(Cow::Borrowed(writer))
+        }
+    }
+}
+
+/// When an apply gives up the last owned key of a map, the server drops the whole map. The fills in it are unowned
+/// only because of us, and nobody meant to remove them, so they are kept whatever the settings say.
+fn is_pruned_by_accident(change: &Change<'_>, field: &Field<'_>) -> bool {
+    if field.values.incoming.is_some() {
+        return false;
+    }
+    let Some(applied) = change.stored_owners.applied_by(&change.sender.manager) else { return false };
+    let (mut here, mut owned, mut owned_a_dropped_map) = (change.objects(), &applied.fields, false);
+    for step in &field.path {
+        let Step::Key(key) = step else { return false };
+        let Some(node) = owned.get(["f:", key].concat()) else { return owned_a_dropped_map };
+        (here, owned) = (here.get(key), node);
+        owned_a_dropped_map |= here.incoming.is_none();
+    }
+    false
+}

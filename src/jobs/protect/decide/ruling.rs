@@ -1,0 +1,84 @@
+//! What happens to a value that a write changes.
+
+use super::author::Author;
+use crate::fields::managed::is_kubectl;
+use crate::jobs::protect::input::{Role, Writer};
+use crate::settings::protect::{Mode, OnOverwrite};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ruling {
+    /// The change leaves the field alone.
+    Unchanged,
+    /// The field was empty, or its own author changes it.
+    Free,
+    /// Someone else changes it, and may.
+    Replaced,
+    /// Someone changes it who otherwise may not.
+    Overridden(Reason),
+    /// The stored value is put back.
+    Kept,
+    Denied,
+    /// The object is deleted, and the value is lost.
+    Lost,
+    /// The object is deleted, and the value goes into a copy.
+    Saved,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Disabled,
+    Revision,
+    Unlock,
+    Warn,
+}
+
+/// One change of one field.
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub author: &'a Author<'a>,
+    pub writer: &'a Writer,
+    pub mode: Mode,
+    pub on_overwrite: OnOverwrite,
+    pub has_writers: bool,
+    /// The write leaves the field empty.
+    pub empties: bool,
+    pub raises_revision: bool,
+    pub is_unlocked: bool,
+}
+
+pub fn ruling(case: Case<'_>) -> Ruling {
+    if !case.author.is_guarded(case.mode) || may_change(case) {
+        return unopposed(case.author, case.writer);
+    }
+    let empties_a_fill = case.empties && case.author.filler().is_some();
+    match case.on_overwrite {
+        _ if case.mode == Mode::Disabled => Ruling::Overridden(Reason::Disabled),
+        _ if case.is_unlocked && !case.empties => Ruling::Overridden(Reason::Unlock),
+        _ if case.raises_revision && !empties_a_fill => Ruling::Overridden(Reason::Revision),
+        OnOverwrite::Warn => Ruling::Overridden(Reason::Warn),
+        OnOverwrite::Deny => Ruling::Denied,
+        OnOverwrite::Keep => Ruling::Kept,
+    }
+}
+
+/// A change that nothing stands against still shows, unless it takes nothing from anyone else.
+pub fn unopposed(author: &Author<'_>, writer: &Writer) -> Ruling {
+    if *author == Author::Nobody || author.is(&writer.identity) { Ruling::Free } else { Ruling::Replaced }
+}
+
+/// Whether the writer needs no override for a guarded value.
+fn may_change(Case { author, writer, mode, has_writers, empties, .. }: Case<'_>) -> bool {
+    let is_trusted = writer.role == Role::Filler && (writer.by_hand || has_writers);
+    // Everybody runs kubectl, and the next one may hold the manifest with the placeholder.
+    let is_own = author.is(&writer.identity) && !(empties && is_kubectl(&writer.identity.manager));
+    match (writer.role, author.filler()) {
+        _ if mode == Mode::WriteOnce => is_trusted,
+        (Role::Filler, None) => true,
+        (Role::Filler, Some(filler)) => {
+            !empties || is_trusted || author.is(&writer.identity) || filler.has_user_of(&writer.identity)
+        }
+        (Role::Declarer, Some(_)) => is_own,
+        (Role::Deployer, Some(filler)) => is_own && filler.as_deployer && mode != Mode::CreateOnly && !has_writers,
+        (Role::Declarer | Role::Deployer, None) => false,
+    }
+}

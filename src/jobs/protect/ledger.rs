@@ -1,0 +1,197 @@
+//! The annotation `holdfast.dev/ledger`: who brought the label, and who wrote which field.
+//!
+//! It holds no values, hashes of values or times, so it reveals nothing and changes only when an author does. Older
+//! replicas ignore the keys that they do not know, and may drop them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::identity::Identity;
+use crate::fields::managed::Manager;
+
+const VERSION: u32 = 1;
+/// Past this size the ledger names `data.*` in place of each key.
+const COLLAPSE_BYTES: usize = 4096;
+/// No ledger of ours comes near this, and each name in one costs a search.
+const MAX_BYTES: usize = 4 * COLLAPSE_BYTES;
+/// Fills matter more, so the values of a second deploy tool get only this much room.
+const DEPLOYED_BYTES: usize = 1024;
+const EVERYTHING: &str = "*";
+
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+struct Group {
+    by: Identity,
+    fields: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ledger {
+    v: u32,
+    /// Who brought the label. Empty under a Protection.
+    pub label: Identity,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    fills: Vec<Group>,
+    /// Fields under a wildcard that hold a deployer's value.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    except: Vec<String>,
+    /// Who deploys the object, unless that is a known tool that brought the label.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deployer: Option<Identity>,
+    /// The values of other deployers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    deployed: Vec<Group>,
+    /// The `fields` of the Protection, since the object itself does not show when they change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assigned_fields: Option<String>,
+    /// The `resourceVersion` of the deleted object whose values came back into this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from_copy: Option<String>,
+}
+
+/// The name of a field, and its author.
+pub type Credit<'a> = (&'a str, &'a Identity);
+
+/// What a ledger has to say.
+pub struct Contents<'a> {
+    pub label: &'a Identity,
+    pub deployer: &'a Identity,
+    pub assigned_fields: Option<&'a str>,
+    pub from_copy: Option<&'a str>,
+    pub filled: Vec<Credit<'a>>,
+    pub deployed: Vec<Credit<'a>>,
+}
+
+impl Ledger {
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = Some(text).filter(|text| text.len() <= MAX_BYTES)?;
+        let mut ledger: Self = serde_json::from_str(text).ok().filter(|ledger: &Self| ledger.v == VERSION)?;
+        ledger.fills.iter_mut().for_each(|fill| fill.fields.sort());
+        ledger.except.sort();
+        Some(ledger)
+    }
+
+    /// The fills that it names one by one.
+    pub fn fills(&self) -> impl Iterator<Item = Credit<'_>> {
+        named(&self.fills)
+    }
+
+    /// The values that it credits to a deployer other than the object's own.
+    pub fn deployed(&self) -> impl Iterator<Item = Credit<'_>> {
+        named(&self.deployed)
+    }
+
+    /// Who filled the field, if the ledger spells it just so.
+    pub fn filler(&self, field: &str) -> Option<&Identity> {
+        self.fills.iter().find(|fill| contains(&fill.fields, field)).map(|fill| &fill.by)
+    }
+
+    /// Who filled the field, if a wildcard stands for it.
+    pub fn wildcard_filler(&self, field: &str) -> Option<&Identity> {
+        self.filler(&wildcard(field)).or_else(|| self.filler(EVERYTHING)).filter(|_| !contains(&self.except, field))
+    }
+
+    /// Whether it had no room to say which deployer wrote what.
+    pub fn mixes_deployers(&self) -> bool {
+        has_wildcard(&self.deployed)
+    }
+
+    /// Whether it says what `contents` would, provided that no value has changed since it was written.
+    pub fn still_says(&self, contents: &Contents<'_>) -> bool {
+        let same_fills = || {
+            self.fills().count() == contents.filled.len()
+                && contents.filled.iter().all(|(field, filler)| self.filler(field) == Some(filler))
+        };
+        self.label == *contents.label
+            && self.assigned_fields.as_deref() == contents.assigned_fields
+            && (has_wildcard(&self.fills) || same_fills())
+            && (self.deployed.is_empty() || self.deployed == contents.other_deployers())
+    }
+}
+
+impl Contents<'_> {
+    /// The most exact ledger that stays small. What a coarser one cannot tell apart counts as filled.
+    pub fn encode(&self) -> String {
+        let is_implied = matches!(Manager::of(&self.label.manager), Manager::Tool(_)) && self.label.is(self.deployer);
+        let frame = Ledger {
+            v: VERSION,
+            label: self.label.clone(),
+            fills: Vec::new(),
+            except: Vec::new(),
+            deployer: (!is_implied && *self.deployer != Identity::default()).then(|| self.deployer.clone()),
+            deployed: self.other_deployers(),
+            assigned_fields: self.assigned_fields.map(String::from),
+            from_copy: self.from_copy.map(String::from),
+        };
+        let text = |fills: Vec<Group>, except: &[String]| {
+            serde_json::to_string(&Ledger { fills, except: except.to_vec(), ..frame.clone() }).unwrap_or_default()
+        };
+        let exact = text(grouped(self.filled.iter().copied()), &[]);
+        if exact.len() <= COLLAPSE_BYTES {
+            return exact;
+        }
+
+        let nobody = Identity::default();
+        let main_fillers = self.main_fillers();
+        let wildcards = || main_fillers.iter().map(|(root, filler)| (root.as_str(), *filler));
+        let others = self.filled.iter().filter(|(field, filler)| main_fillers.get(&wildcard(field)) != Some(filler));
+        let attributed = grouped(wildcards().chain(others.copied()));
+        // Crediting one filler with another's value would let it erase that value, so a mixed wildcard is nobody's.
+        let unattributed = grouped(wildcards().map(|(root, _)| (root, &nobody)));
+        let under_a_wildcard = self.deployed.iter().filter(|(field, _)| main_fillers.contains_key(&wildcard(field)));
+        let mut except: Vec<String> = under_a_wildcard.map(|(field, _)| (*field).to_owned()).collect();
+        except.sort();
+        [(&attributed, &except[..]), (&attributed, &[]), (&unattributed, &except), (&unattributed, &[])]
+            .into_iter()
+            .map(|(fills, except)| text(fills.clone(), except))
+            .find(|text| text.len() <= COLLAPSE_BYTES)
+            .unwrap_or_else(|| text(grouped([(EVERYTHING, &nobody)].into_iter()), &[]))
+    }
+
+    /// For each wildcard, who filled most of what it stands for.
+    fn main_fillers(&self) -> BTreeMap<String, &Identity> {
+        let mut counts: BTreeMap<String, BTreeMap<&Identity, usize>> = BTreeMap::new();
+        for (field, filler) in &self.filled {
+            *counts.entry(wildcard(field)).or_default().entry(filler).or_default() += 1;
+        }
+        counts
+            .into_iter()
+            .filter_map(|(root, fillers)| Some((root, fillers.into_iter().max_by_key(|(_, count)| *count)?.0)))
+            .collect()
+    }
+
+    fn other_deployers(&self) -> Vec<Group> {
+        let is_other = |(_, author): &Credit<'_>| *author != self.deployer && !self.deployer.is(author);
+        let others = grouped(self.deployed.iter().copied().filter(is_other));
+        if others.is_empty() || serde_json::to_string(&others).is_ok_and(|text| text.len() <= DEPLOYED_BYTES) {
+            return others;
+        }
+        grouped([(EVERYTHING, &Identity::default())].into_iter())
+    }
+}
+
+fn grouped<'a>(credits: impl Iterator<Item = Credit<'a>>) -> Vec<Group> {
+    let mut by_author: BTreeMap<&Identity, Vec<String>> = BTreeMap::new();
+    credits.for_each(|(field, author)| by_author.entry(author).or_default().push(field.into()));
+    by_author.values_mut().for_each(|fields| fields.sort());
+    by_author.into_iter().map(|(by, fields)| Group { by: by.clone(), fields }).collect()
+}
+
+fn named(groups: &[Group]) -> impl Iterator<Item = Credit<'_>> {
+    let credits = groups.iter().flat_map(|group| group.fields.iter().map(|field| (field.as_str(), &group.by)));
+    credits.filter(|(field, _)| !field.ends_with('*'))
+}
+
+fn has_wildcard(groups: &[Group]) -> bool {
+    groups.iter().flat_map(|group| &group.fields).any(|field| field.ends_with('*'))
+}
+
+fn contains(sorted: &[String], field: &str) -> bool {
+    sorted.binary_search_by(|name| name.as_str().cmp(field)).is_ok()
+}
+
+/// `data.*` for `data.license`.
+fn wildcard(field: &str) -> String {
+    [field.split(['.', '[']).next().unwrap_or_default(), ".*"].concat()
+}

@@ -1,0 +1,221 @@
+//! Warnings and refusals. Each names the fields, never their values, and says how to go on.
+
+use super::advice;
+use super::verdict::{Verdict, names};
+use crate::base::object::{Object, is_empty};
+use crate::base::text::{listed, shell_word};
+use crate::fields::TOO_MANY_FIELDS;
+use crate::fields::managed::is_hand_edit;
+use crate::jobs::protect::apply::Rejection;
+use crate::jobs::protect::decide::{Author, FieldPlan, Plan, Reason, Ruling};
+use crate::jobs::protect::identity::Identity;
+use crate::jobs::protect::input::{Change, Cover, Kind, Role, Source};
+use crate::model::audit::Action;
+use crate::settings::keys;
+use crate::settings::protect::Mode;
+
+/// More would crowd the rest out of a warning.
+const UNLOCKS_SHOWN: usize = 4;
+
+/// Adds a warning and a record for each ruling that has to show.
+pub fn tell_rulings(mut verdict: Verdict, plan: &Plan<'_>) -> Verdict {
+    let overrides = [Reason::Warn, Reason::Revision, Reason::Unlock, Reason::Disabled].map(Ruling::Overridden);
+    for ruling in [Ruling::Kept, Ruling::Replaced, Ruling::Lost].into_iter().chain(overrides) {
+        let fields = plan.ruled(ruling);
+        if !fields.is_empty() {
+            let (action, warning) = told(plan, ruling, &fields);
+            verdict = verdict.with_warnings([warning]).recording(plan.change, action, names(&fields));
+        }
+    }
+    verdict
+}
+
+fn told(plan: &Plan<'_>, ruling: Ruling, fields: &[&FieldPlan<'_>]) -> (Action, String) {
+    let (change, what) = (plan.change, described(fields));
+    let overwrote = |action, because: &str| (action, format!("overwrote {what}, because {because}"));
+    match ruling {
+        Ruling::Overridden(Reason::Warn) => overwrote(Action::Warned, "holdfast.dev/on-overwrite is warn"),
+        Ruling::Overridden(Reason::Revision) => overwrote(Action::Overridden, "holdfast.dev/revision was raised"),
+        Ruling::Overridden(Reason::Unlock) => overwrote(Action::Overridden, "it was unlocked"),
+        Ruling::Overridden(Reason::Disabled) => overwrote(Action::Overridden, "holdfast.dev/protect is disabled"),
+        Ruling::Replaced => (Action::Replaced, format!("replaced {}", with_author(fields, true))),
+        Ruling::Lost => {
+            let (object, setting) = (change.stored.reference(), on_delete_setting(change));
+            (
+                Action::Deleted,
+                format!("deleting {object} loses {what}. Set {setting} to keep, and values outlive a delete"),
+            )
+        }
+        _ if change.kind == Kind::Recreate => {
+            let how = how_to_proceed(plan, fields);
+            (Action::Restored, format!("restored {what} from the copy that was saved at the delete. {how}"))
+        }
+        _ => (Action::Kept, format!("kept {what}. {}", how_to_proceed(plan, fields))),
+    }
+}
+
+/// About the settings, and about what we cannot see.
+pub fn remarks(plan: &Plan<'_>) -> Vec<String> {
+    let (change, policy) = (plan.change, &plan.change.policy);
+    let mut remarks: Vec<String> = policy.put_back.iter().map(|key| put_back(key)).collect();
+    let unlock = keys::get(&change.incoming, keys::UNLOCK);
+    if unlock.is_some() && unlock != keys::get(&change.stored, keys::UNLOCK) && !change.by_hand {
+        remarks.push(format!("ignored {}, which a manifest cannot set; run holdfast unlock", keys::UNLOCK));
+    }
+    let (version, elsewhere) = (change.incoming.api_version(), &plan.history.fills_elsewhere);
+    if !elsewhere.is_empty() && plan.fields.is_empty() && policy.settings.mode != Mode::Disabled {
+        remarks.push(format!(
+            "cannot guard {} in this write, since {version} has no such field; add its name there to holdfast.dev/fields",
+            listed(elsewhere.iter().map(|(name, _)| name))
+        ));
+    }
+    if change.kind == Kind::Recreate && version != change.stored.api_version() {
+        let saved = change.stored.api_version();
+        remarks.push(format!("the copy was saved as {saved}; check that {version} has the restored fields"));
+    }
+    remarks.extend(advice(&change.incoming, &policy.settings).into_iter().map(String::from));
+    remarks.extend(keys::strays(&change.incoming).into_iter().map(|stray| stray.message));
+    remarks
+}
+
+/// A manifest that lacks the label does not reach us, so nothing would be put back into it.
+pub fn unlabelled_manifest(plan: &Plan<'_>) -> Option<String> {
+    let is_by_hand = plan.change.policy.source == Source::Label && is_hand_edit(&plan.history.label.manager);
+    (is_by_hand && !plan.ruled(Ruling::Saved).is_empty()).then(|| {
+        "this object was labelled by hand. If it is created again without the label, its values come back only with \
+         holdfast restore; a Protection needs no label"
+            .into()
+    })
+}
+
+pub fn denied_overwrite(plan: &Plan<'_>, fields: &[&FieldPlan<'_>]) -> Verdict {
+    let (what, how) = (described(fields), how_to_proceed(plan, fields));
+    let message = format!("this write would overwrite {what}, and holdfast.dev/on-overwrite is deny. {how}");
+    Verdict::refusal(plan.change, names(fields), &message)
+}
+
+pub fn denied_delete(change: &Change<'_>, fields: &[&FieldPlan<'_>]) -> Verdict {
+    let loss =
+        if fields.is_empty() { String::new() } else { format!(", and deleting it would lose {}", described(fields)) };
+    let (object, setting) = (change.stored.reference(), on_delete_setting(change));
+    let message = format!(
+        "{object} has holdfast.dev/on-delete: deny{loss}. To delete it on purpose, first set {setting} to allow, or to \
+         keep, under which the values come back when it is created again"
+    );
+    Verdict::refusal(change, names(fields), &message)
+}
+
+pub fn rejected(change: &Change<'_>, Rejection { cause, at_stake }: Rejection) -> Verdict {
+    let fields = listed(&at_stake);
+    let message = if change.kind == Kind::Recreate {
+        format!(
+            "with {fields} restored from the copy, the API server would reject this object ({cause}). Undo that change, \
+             or to start afresh, run holdfast forget {}",
+            arguments(change, &[])
+        )
+    } else {
+        format!(
+            "the API server would reject this write ({cause}), and a forcing client would then delete the object and lose \
+             {fields}. Undo that change, or to go ahead on purpose, {} and recreate the object",
+            switch_off(change)
+        )
+    };
+    Verdict::refusal(change, at_stake, &message)
+}
+
+pub fn changed_later(plan: &Plan<'_>, fields: &[&FieldPlan<'_>]) -> Verdict {
+    let message = format!(
+        "the final object changes {}, which holdfast's mutating webhook would have kept: a later webhook or the API server \
+         changed it. Exclude the object from that webhook, or to go ahead on purpose, raise holdfast.dev/revision or {}",
+        described(fields),
+        switch_off(plan.change)
+    );
+    Verdict::refusal(plan.change, names(fields), &message)
+}
+
+pub fn too_many_fields(change: &Change<'_>) -> Verdict {
+    Verdict::refusal(change, Vec::new(), &format!("{TOO_MANY_FIELDS}, or {}", switch_off(change)))
+}
+
+/// The fields, and who filled them.
+fn described(fields: &[&FieldPlan<'_>]) -> String {
+    with_author(fields, false)
+}
+
+fn with_author(fields: &[&FieldPlan<'_>], names_deployers: bool) -> String {
+    let names = listed(fields.iter().map(|planned| &planned.field.name));
+    let mut authors = fields.iter().filter_map(|planned| -> Option<(&str, &Identity)> {
+        match &planned.author {
+            Author::Deployer(deployer) => names_deployers.then_some(("deployed", deployer)),
+            author => Some(("filled", author.filler()?)),
+        }
+    });
+    match authors.next() {
+        Some(first) if authors.all(|other| other == first) => {
+            format!("{names} ({} by {})", first.0, first.1.describe())
+        }
+        Some((verb, first)) => format!("{names} ({verb} by {} and others)", first.describe()),
+        None => names,
+    }
+}
+
+fn how_to_proceed(plan: &Plan<'_>, fields: &[&FieldPlan<'_>]) -> String {
+    let change = plan.change;
+    let empties = fields.iter().any(|planned| planned.is_guarded && is_empty(planned.field.values.incoming));
+    let protected = fields.iter().filter(|planned| planned.cover == Cover::Protected).take(UNLOCKS_SHOWN);
+    let keys: Vec<&str> = protected
+        .map(|planned| planned.field.data_key(change.shape).map_or(planned.field.name.as_str(), |(_, key)| key))
+        .collect();
+    let unlock = format!("run holdfast unlock {}", arguments(change, &keys));
+    match (plan.writer.role, empties) {
+        (Role::Filler, true) => {
+            format!(
+                "To clear it on purpose, use kubectl edit or patch, or list this user in holdfast.dev/writers. To replace it, {unlock}"
+            )
+        }
+        (_, true) => format!(
+            "To replace it on purpose, give a value and raise holdfast.dev/revision or {unlock}; or {}",
+            switch_off(change)
+        ),
+        (_, false) => {
+            format!("To replace it on purpose, raise holdfast.dev/revision or {unlock}; or {}", switch_off(change))
+        }
+    }
+}
+
+/// `secret/license:password -n shop`
+fn arguments(change: &Change<'_>, keys: &[&str]) -> String {
+    let reference = change.subject().qualified_reference();
+    let mut words: Vec<String> = keys.iter().map(|key| shell_word(&format!("{reference}:{key}"))).collect();
+    if words.is_empty() {
+        words.push(shell_word(&reference));
+    }
+    if !change.namespace.is_empty() {
+        words.push(format!("-n {}", change.namespace));
+    }
+    words.join(" ")
+}
+
+fn switch_off(change: &Change<'_>) -> String {
+    match &change.policy.source {
+        Source::Protection(name) => format!("take the object out of the Protection {name}"),
+        Source::Label | Source::Ending => "set holdfast.dev/protect to disabled".into(),
+    }
+}
+
+fn on_delete_setting(change: &Change<'_>) -> String {
+    match &change.policy.source {
+        Source::Protection(name) => format!("onDelete in the Protection {name}"),
+        Source::Label | Source::Ending => keys::ON_DELETE.into(),
+    }
+}
+
+fn put_back(key: &str) -> String {
+    match key {
+        keys::PROTECT => {
+            format!("put back the label {key}. To end protection, set it to disabled, or remove it with kubectl label")
+        }
+        keys::REVISION => format!("put back {key}, which never goes down"),
+        _ => format!("put back the annotation {key}. To clear it, set it to \"\""),
+    }
+}

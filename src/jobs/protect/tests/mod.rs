@@ -1,0 +1,72 @@
+mod authors;
+mod clashes;
+mod histories;
+mod ledgers;
+mod rulings;
+mod shapes;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::{Context, Verdict, mutate, validate};
+use crate::admission::Review;
+use crate::base::json::Document;
+use crate::base::object::Object;
+use crate::fields::managed::Deployers;
+use crate::model::audit::Record;
+
+fn review(user: &str, manager: Option<&str>, stored: &Value, incoming: &Value) -> Review<Document> {
+    let request = json!({
+        "uid": "u", "operation": if stored.is_null() { "CREATE" } else { "UPDATE" }, "userInfo": {"username": user},
+        "options": {"fieldManager": manager}, "object": incoming, "oldObject": stored,
+    });
+    serde_json::from_str(&request.to_string()).unwrap()
+}
+
+fn response(verdict: Verdict) -> Value {
+    serde_json::from_slice::<Value>(&verdict.response.into_body("u")).unwrap()["response"].take()
+}
+
+struct Admitted {
+    result: Value,
+    records: Vec<Record>,
+}
+
+/// The error is the refusal.
+fn patched(incoming: &Value, verdict: Verdict) -> Result<Value, String> {
+    let (mut result, answer) = (incoming.clone(), response(verdict));
+    if answer["allowed"] != true {
+        assert_eq!(answer["status"]["code"], 403);
+        return Err(answer["status"]["message"].text().into());
+    }
+    if let Some(patch) = answer["patch"].as_str() {
+        let patch: json_patch::Patch = serde_json::from_slice(&BASE64_STANDARD.decode(patch).unwrap()).unwrap();
+        json_patch::patch(&mut result, &patch).unwrap();
+    }
+    Ok(result)
+}
+
+/// Runs both webhooks as the API server would. The error is the mutator's refusal; the validator may never refuse.
+fn admit(user: &str, manager: Option<&str>, stored: &Value, incoming: &Value) -> Result<Admitted, String> {
+    let context = Context { deployers: &Deployers::default(), assigned: None, copy: None };
+    let verdict = mutate(review(user, manager, stored, incoming), context);
+    let records = verdict.records.clone();
+    let result = patched(incoming, verdict)?;
+
+    // The same objects must fare the same if they are read as dense ones are.
+    let mut dense = review(user, manager, stored, incoming);
+    [dense.old_object, dense.object] = [stored, incoming].map(|one| Document::dense(one.to_string()).unwrap());
+    assert_eq!(patched(incoming, mutate(dense, context)).as_ref(), Ok(&result), "{stored}\n{incoming}");
+
+    let second_opinion = response(validate(review(user, manager, stored, &result), context));
+    assert_eq!(
+        second_opinion["allowed"], true,
+        "the validator refused the mutator's output: {second_opinion}\n{stored}\n{incoming}\n{result}"
+    );
+    Ok(Admitted { result, records })
+}
+
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(0x0068_6f6c_6466_6173);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

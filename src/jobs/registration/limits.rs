@@ -1,0 +1,132 @@
+//! Picks the Protections that fit into the webhook configurations. Those in force are never pushed out by another.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::patterns::Patterns;
+use super::stage::{Failure, Stage};
+use crate::services::protections::Stored;
+use crate::settings::protection::{MAX_ENTRIES, Protection};
+
+const MAX_NAMESPACES: usize = 2000;
+const MAX_PROTECTIONS_IN_NAMESPACE: usize = 100;
+pub const MAX_NAMESPACE_BYTES: usize = 32_000;
+/// etcd stores 1.5 MiB in one object. The rest is for what each webhook repeats, such as its `caBundle`.
+const MAX_BYTES: usize = 1_250_000;
+/// A new Protection leaves room for edits of those in force, which would otherwise stop being so.
+const MAX_BYTES_WITH_A_NEW_ONE: usize = 1_100_000;
+
+/// The Protections of one namespace, as patterns.
+#[derive(Default)]
+pub struct Section {
+    patterns: Vec<(Stage, Failure, Patterns)>,
+    /// What it takes of the configuration that it takes most of.
+    bytes: usize,
+}
+
+impl Section {
+    /// The error says which limit of a namespace they pass.
+    pub fn of(namespace: &str, mut protections: Vec<&Protection>) -> Result<Self, String> {
+        let entries: usize = protections.iter().map(|protection| protection.entries.len()).sum();
+        if protections.len() > MAX_PROTECTIONS_IN_NAMESPACE || entries > MAX_ENTRIES {
+            return Err(too_many());
+        }
+        protections.sort_by_key(|protection| &protection.name);
+        let mut section = Self::default();
+        for stage in Stage::ALL {
+            let mut bytes = 0;
+            for failure in Failure::BOTH {
+                let Some(patterns) = Patterns::of(namespace, &protections, stage, failure) else { continue };
+                let custom_groups = patterns.resources.iter().filter(|(_, resource)| *resource == "*");
+                // The selector names the namespace too, and a rule each custom group.
+                bytes += patterns.item.len() + namespace.len() + 4;
+                bytes += custom_groups.map(|(group, _)| group.len() + 2).sum::<usize>();
+                section.patterns.push((stage, failure, patterns));
+            }
+            section.bytes = section.bytes.max(bytes);
+        }
+        if section.bytes > MAX_NAMESPACE_BYTES {
+            let limit = MAX_NAMESPACE_BYTES / 1000;
+            return Err(format!("the names in this namespace's Protections would pass {limit} kB; use * in names"));
+        }
+        Ok(section)
+    }
+
+    pub fn patterns(&self, stage: Stage, failure: Failure) -> Option<&Patterns> {
+        self.patterns.iter().find(|found| (found.0, found.1) == (stage, failure)).map(|(.., patterns)| patterns)
+    }
+}
+
+fn too_many() -> String {
+    format!(
+        "a namespace may have {MAX_PROTECTIONS_IN_NAMESPACE} Protections with {MAX_ENTRIES} entries in all; use * in names"
+    )
+}
+
+#[derive(Default)]
+pub struct Selection {
+    /// By namespace.
+    pub sections: BTreeMap<String, Section>,
+    /// By a Protection's uid, the limit that it would pass.
+    pub over_limit: HashMap<String, String>,
+}
+
+/// Who gets room first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Seniority {
+    InForce,
+    Edited,
+    New,
+}
+
+impl Seniority {
+    fn of(stored: &Stored) -> Self {
+        match (stored.ready().is_null() || stored.is_left_out(), stored.is_observed()) {
+            (true, _) => Self::New,
+            (false, false) => Self::Edited,
+            (false, true) => Self::InForce,
+        }
+    }
+}
+
+/// Every replica picks the same, since all that counts is in the objects.
+pub fn select<'a>(candidates: impl Iterator<Item = &'a Arc<Stored>>) -> Selection {
+    let mut candidates: Vec<&Stored> = candidates.map(Arc::as_ref).collect();
+    candidates
+        .sort_by_cached_key(|one| (Seniority::of(one), one.created, &one.protection.namespace, &one.protection.name));
+    let (mut selection, mut total_bytes) = (Selection::default(), 0);
+    let mut namespaces = HashMap::<&str, Tally>::new();
+    for candidate in candidates {
+        let (protection, namespace) = (&candidate.protection, candidate.protection.namespace.as_str());
+        let tally = namespaces.entry(namespace).or_default();
+        tally.tried += 1;
+        let present = selection.sections.get(namespace);
+        let others_bytes = total_bytes - present.map_or(0, |section| section.bytes);
+        let room = if Seniority::of(candidate) == Seniority::New { MAX_BYTES_WITH_A_NEW_ONE } else { MAX_BYTES };
+        let has_place = present.is_some() || selection.sections.len() < MAX_NAMESPACES;
+        let grown = match tally.tried > MAX_PROTECTIONS_IN_NAMESPACE {
+            true => Err(too_many()),
+            false => Section::of(namespace, [&tally.selected[..], &[protection]].concat()),
+        };
+        match grown {
+            Ok(section) if has_place && others_bytes + section.bytes <= room => {
+                total_bytes = others_bytes + section.bytes;
+                tally.selected.push(protection);
+                selection.sections.insert(namespace.into(), section);
+            }
+            Ok(_) => {
+                let full = "the cluster has no room for more Protections; use * in names, or delete some";
+                selection.over_limit.insert(protection.uid.clone(), full.into());
+            }
+            Err(limit) => _ = selection.over_limit.insert(protection.uid.clone(), limit),
+        }
+    }
+    selection
+}
+
+#[derive(Default)]
+struct Tally<'a> {
+    selected: Vec<&'a Protection>,
+    /// Bounds the work that one namespace can cause.
+    tried: usize,
+}

@@ -1,0 +1,45 @@
+//! Judges a Protection as it is written.
+//!
+//! A mutating webhook calls this, though it changes nothing. Those run before the schema is checked, so a mistake gets
+//! our 403 and not the API server's 422, which a forcing deploy tool would answer by deleting the Protection.
+
+use std::sync::Arc;
+
+use super::limits::Section;
+use crate::admission::{Response, Review};
+use crate::base::text::listed;
+use crate::services::protections::Stored;
+use crate::settings::keys;
+use crate::settings::protection::{Entry, Protection};
+
+/// `neighbours` are the Protections that its namespace has now.
+pub fn validate(review: &Review, neighbours: &[Arc<Stored>], reload_is_on: bool) -> Response {
+    if !Protection::is_one(&review.object) {
+        return Response::allow();
+    }
+    let protection = Protection::read(&review.object);
+    if !protection.problems.is_empty() {
+        return Response::refuse(&listed(&protection.problems));
+    }
+    let others = neighbours.iter().filter(|one| !one.is_left_out() && one.protection.name != protection.name);
+    if let Err(limit) = Section::of(&review.namespace, others.map(|one| &one.protection).chain([&protection]).collect())
+    {
+        return Response::refuse(&limit);
+    }
+    let warnings =
+        protection.entries.iter().filter_map(|entry| Some(format!("{entry} {}", advice(entry, reload_is_on)?)));
+    Response::allow().with_warnings(warnings.take(10))
+}
+
+fn advice(entry: &Entry, reload_is_on: bool) -> Option<&'static str> {
+    let guards_nothing = entry.protect_settings().is_some_and(|settings| settings.fields.is_empty())
+        && entry.get(keys::PROTECT) != Some("disabled")
+        && entry.get(keys::ON_DELETE) != Some("deny");
+    if guards_nothing {
+        Some("protects nothing: this kind has no default fields, so list them in fields")
+    } else if entry.reloads() && !reload_is_on {
+        Some("asks for Reload, which this install has not switched on, so its Pods will not roll for a change")
+    } else {
+        None
+    }
+}

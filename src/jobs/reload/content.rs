@@ -1,0 +1,52 @@
+//! What Reload keeps of a Secret or ConfigMap. The digests never leave this process.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use ring::digest::{Digest, SHA256, digest};
+use serde_json::Value;
+
+use crate::base::object::Object;
+use crate::fields::managed::{Entry, Owners, owned_path};
+use crate::model::needs::Facts;
+use crate::settings::requirement::Source;
+use crate::settings::stamp::Stamp;
+
+/// The sources that exist, of those that one workload uses.
+pub type Contents = BTreeMap<(Source, String), Arc<Content>>;
+
+/// Not `Debug`: a plain digest can be guessed against.
+pub struct Content {
+    pub stamp: Stamp,
+    pub facts: Facts,
+    /// Sorted by key.
+    digests: Vec<(String, Digest)>,
+    /// When a writer of its data last changed it, to the second.
+    pub written: Option<Timestamp>,
+}
+
+impl Content {
+    pub fn of(source: Source, stored: &Value) -> Self {
+        let entries = ["data", "binaryData"].into_iter().flat_map(|map| stored[map].entries());
+        let owners = Owners::read(stored);
+        let data_paths = ["data", "binaryData", "stringData"].map(|map| owned_path(&[map]));
+        let writers = data_paths.iter().flat_map(|path| owners.of(path));
+        let mut digests: Vec<(String, Digest)> =
+            entries.map(|(key, value)| (key.clone(), digest(&SHA256, value.text().as_bytes()))).collect();
+        digests.sort_by(|left, right| left.0.cmp(&right.0));
+        digests.shrink_to_fit();
+        Self {
+            stamp: Stamp::of(source, stored),
+            facts: Facts::of_data(stored),
+            digests,
+            written: writers.filter_map(Entry::time).chain(stored.created()).max(),
+        }
+    }
+
+    /// Of one key, or else of all.
+    pub fn digests(&self, key: Option<&String>) -> &[(String, Digest)] {
+        let Some(key) = key else { return &self.digests };
+        self.digests.binary_search_by_key(&key, |(name, _)| name).map_or(&[], |index| &self.digests[index..=index])
+    }
+}

@@ -1,0 +1,110 @@
+//! The key behind the fingerprints. It lives in one Secret, which any replica may create; the first write wins.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ring::hmac;
+use ring::rand::SystemRandom;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use crate::base::kind::Kind;
+use crate::base::object::Object;
+use crate::cluster::backoff::Backoff;
+use crate::cluster::watch::Watcher;
+use crate::cluster::{Api, Error};
+
+pub const SECRET_NAME: &str = "holdfast-reload-key";
+const KEY_BYTES: usize = 32;
+const FINGERPRINT_BYTES: usize = 12;
+
+/// Not `Debug`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Key(Vec<u8>);
+
+impl Key {
+    pub fn in_secret(secret: &Value) -> Option<Self> {
+        BASE64_STANDARD.decode(secret["data"]["key"].text()).ok().filter(|bytes| bytes.len() >= KEY_BYTES).map(Self)
+    }
+
+    fn generate() -> Option<Self> {
+        Some(Self(ring::rand::generate::<[u8; KEY_BYTES]>(&SystemRandom::new()).ok()?.expose().into()))
+    }
+
+    /// Tells this key from others, and says nothing of it.
+    pub fn id(&self) -> String {
+        self.fingerprint([])
+    }
+
+    pub fn fingerprint<'a>(&self, parts: impl IntoIterator<Item = &'a [u8]>) -> String {
+        let mut signer = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, &self.0));
+        for part in parts {
+            signer.update(&(part.len() as u64).to_be_bytes());
+            signer.update(part);
+        }
+        signer.sign().as_ref().iter().take(FINGERPRINT_BYTES).map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+pub struct Keeper {
+    watcher: Watcher,
+    namespace: String,
+    key: watch::Sender<Option<Key>>,
+}
+
+impl Keeper {
+    pub fn new(watcher: &Watcher, namespace: &str) -> Self {
+        Self { watcher: watcher.clone(), namespace: namespace.into(), key: watch::Sender::default() }
+    }
+
+    pub fn current(&self) -> Option<Key> {
+        self.key.borrow().clone()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Option<Key>> {
+        self.key.subscribe()
+    }
+
+    /// Whether `key` is the stored one. Another replica may have seen a new key before this one has.
+    pub async fn confirms(&self, key: &Key) -> Result<bool, Error> {
+        Ok(self.secrets().get(SECRET_NAME).await?.as_ref().and_then(Key::in_secret).as_ref() == Some(key))
+    }
+
+    pub async fn keep(&self) {
+        let mut mirror = self.watcher.mirror(Kind::SECRET, Some(self.namespace.clone()), SECRET_NAME);
+        let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
+        loop {
+            let secret = mirror.borrow_and_update().clone();
+            let stored = secret.as_ref().and_then(Key::in_secret);
+            if let Some(unusable) = secret.filter(|_| stored.is_none()) {
+                if let Some(error) = self.store(&unusable).await.err().filter(|error| !error.is_conflict()) {
+                    tracing::warn!(problem = %error, "cannot write the Secret {SECRET_NAME}; retrying");
+                }
+                tokio::time::sleep(backoff.after_failure()).await;
+                continue;
+            }
+            backoff.reset();
+            self.key.send_if_modified(|key| std::mem::replace(key, stored) != *key);
+            if mirror.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Puts back the key that this replica knows, if any, so that a deleted Secret costs nothing.
+    async fn store(&self, unusable: &Value) -> Result<Value, Error> {
+        let no_randomness = || Error::unanswered("the system gives no random numbers".into());
+        let key = self.current().or_else(Key::generate).ok_or_else(no_randomness)?;
+        let data = json!({"key": BASE64_STANDARD.encode(key.0)});
+        if unusable.is_null() {
+            let metadata = json!({"name": SECRET_NAME, "labels": {"app.kubernetes.io/name": "holdfast"}});
+            return self.secrets().create(&json!({"metadata": metadata, "data": data})).await;
+        }
+        let patch = json!({"metadata": {"resourceVersion": unusable.resource_version()}, "data": data});
+        self.secrets().merge(SECRET_NAME, &patch).await
+    }
+
+    fn secrets(&self) -> Api {
+        Api::new(&self.watcher.clients.calls, &Kind::SECRET, Some(&self.namespace))
+    }
+}

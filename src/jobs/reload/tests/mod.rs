@@ -1,0 +1,381 @@
+mod world;
+
+use jiff::Timestamp;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+
+use super::Standing;
+use super::record::{Reading, Record};
+use crate::base::object::Object;
+use crate::settings::keys;
+use world::{World, key, merged};
+
+fn whole(name: &str, optional: bool) -> Value {
+    json!({"envFrom": [{"secretRef": {"name": name, "optional": optional}}]})
+}
+
+fn one_key(name: &str, optional: bool) -> Value {
+    json!({"env": [{"valueFrom": {"secretKeyRef": {"name": name, "key": "k", "optional": optional}}}]})
+}
+
+fn app(containers: &[Value]) -> Value {
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "app", "uid": "app-uid"},
+           "spec": {"template": {"spec": {"containers": containers}}}})
+}
+
+/// One container that reads all of `a`, and the key `k` of `b`.
+fn both() -> Value {
+    app(&[merged(whole("a", false), one_key("b", false))])
+}
+
+fn running() -> World {
+    World::new(both(), json!({"a": {"k": "1", "x": "1"}, "b": {"k": "1"}}))
+}
+
+fn setting(key: &str, value: &str) -> Value {
+    json!({"metadata": {keys::path(key)[1]: {key: value}}})
+}
+
+fn new_image(image: impl ToString) -> Value {
+    json!({"spec": {"template": {"metadata": {"labels": {"image": image.to_string()}}}}})
+}
+
+fn requiring(settings: &[(&str, &str)]) -> Value {
+    let base = merged(app(&[one_key("a", false)]), setting(keys::REQUIRES, "secret/a:k"));
+    settings.iter().fold(base, |workload, (key, value)| merged(workload, setting(key, value)))
+}
+
+#[test]
+fn only_a_real_change_rolls() {
+    let (a, none, empty) = (json!({"a": {"k": "1"}}), json!({}), json!({"a": {"k": ""}}));
+    let uses = |container| app(&[container]);
+    let ignoring = |text| merged(uses(whole("a", false)), setting(keys::RELOAD_IGNORE, text));
+    let mounts = |optional| {
+        let volumes = json!([{"name": "v", "secret": {"secretName": "a", "optional": optional}}]);
+        let containers = [json!({"volumeMounts": [{"name": "v"}]}), whole("b", true)];
+        merged(app(&containers), json!({"spec": {"template": {"spec": {"volumes": volumes}}}}))
+    };
+    let in_spec = |spec| merged(uses(whole("b", true)), json!({"spec": {"template": {"spec": spec}}}));
+    let held = (keys::HOLD, "enabled");
+    // Each edit has time to come to rest before the next.
+    let cases = [
+        ("another value", uses(one_key("a", false)), &a, json!([["a", {"k": "2"}]]), 1),
+        ("two values in turn", uses(one_key("a", false)), &a, json!([["a", {"k": "2"}], ["a", {"k": "1"}]]), 2),
+        ("a new version with the same content", uses(whole("a", false)), &a, json!([["a", {}]]), 0),
+        ("an unused key", uses(one_key("a", false)), &a, json!([["a", {"x": "1"}]]), 0),
+        ("a new key of a whole Secret", uses(whole("a", false)), &a, json!([["a", {"x": ""}]]), 1),
+        ("a lost key of a whole Secret", uses(whole("a", false)), &a, json!([["a", {"k": null}]]), 1),
+        ("a lost optional key", uses(one_key("a", true)), &a, json!([["a", {"k": null}]]), 1),
+        ("a lost required key", uses(one_key("a", false)), &a, json!([["a", {"k": null}], ["a", {"k": "1"}]]), 0),
+        ("a delete", uses(whole("a", true)), &a, json!([["a", null]]), 0),
+        ("the same content again", uses(whole("a", false)), &a, json!([["a", null], ["a", {"k": "1"}]]), 0),
+        ("other content after a delete", uses(whole("a", false)), &a, json!([["a", null], ["a", {"k": "2"}]]), 1),
+        ("a required arrival", uses(whole("a", false)), &none, json!([["a", {"k": "1"}]]), 0),
+        ("a change after it", uses(whole("a", false)), &none, json!([["a", {"k": "1"}], ["a", {"k": "2"}]]), 1),
+        ("a required key arrives late", uses(one_key("a", false)), &none, json!([["a", {}], ["a", {"k": "1"}]]), 0),
+        ("an optional arrival", uses(whole("a", true)), &none, json!([["a", {"k": "1"}]]), 1),
+        ("an optional arrival without the key", uses(one_key("a", true)), &none, json!([["a", {"x": "1"}]]), 0),
+        (
+            "one container ran without it",
+            app(&[whole("a", false), whole("a", true)]),
+            &none,
+            json!([["a", {"k": "1"}]]),
+            1,
+        ),
+        ("changes before the first start", both(), &a, json!([["a", {"k": "2"}], ["b", {"k": "1"}]]), 0),
+        ("a volume stops every container", mounts(false), &none, json!([["b", {"k": "1"}], ["a", {}]]), 0),
+        ("an optional volume", mounts(true), &none, json!([["a", {"k": "1"}]]), 1),
+        (
+            "an init container stops the rest",
+            in_spec(json!({"initContainers": [whole("a", false)]})),
+            &none,
+            json!([["b", {"k": "1"}], ["a", {}]]),
+            0,
+        ),
+        ("a pull secret", in_spec(json!({"imagePullSecrets": [{"name": "a"}]})), &a, json!([["a", {"k": "2"}]]), 0),
+        ("an ignored Secret", ignoring("secret/a"), &a, json!([["a", {"k": "2"}]]), 0),
+        ("an ignored key", ignoring("secret/a:k"), &a, json!([["a", {"k": "2"}]]), 0),
+        ("a key beside it", ignoring("secret/a:x"), &a, json!([["a", {"k": "2"}]]), 1),
+        (
+            "what only requires names",
+            merged(uses(json!({})), setting(keys::REQUIRES, "secret/a crd/b.c")),
+            &a,
+            json!([["a", {"k": "2"}]]),
+            1,
+        ),
+        ("the fill of a placeholder", uses(one_key("a", false)), &empty, json!([["a", {"k": "1"}]]), 1),
+        ("a fill that held Pods wait for", requiring(&[held]), &empty, json!([["a", {"k": "1"}]]), 0),
+        ("the same without Hold", requiring(&[]), &empty, json!([["a", {"k": "1"}]]), 1),
+        (
+            "the same where Hold only warns",
+            requiring(&[held, (keys::ON_MISSING, "warn")]),
+            &empty,
+            json!([["a", {"k": "1"}]]),
+            1,
+        ),
+    ];
+    for (case, manifest, secrets, edits, rollouts) in cases {
+        let mut world = World::new(manifest, secrets.clone());
+        for edit in edits.items() {
+            world.put(edit[0].text(), edit[1].clone());
+            world.after(5);
+        }
+        assert_eq!((world.rollouts, world.due()), (rollouts, None), "{case}");
+    }
+}
+
+#[test]
+fn changes_close_together_are_one_and_one_taken_back_is_none() {
+    let mut world = running();
+    world.put("a", json!({"k": "2"}));
+    assert_eq!(world.after(2), 0);
+    world.put("b", json!({"k": "2"}));
+    assert_eq!(world.after(2), 0);
+    assert_eq!(Vec::from_iter(world.due().unwrap().changed), ["secret/a", "secret/b:k"]);
+    assert_eq!(world.after(12), 1);
+    world.put("a", json!({"k": "3"}));
+    world.after(1);
+    world.put("a", json!({"k": "2"}));
+    assert_eq!((world.after(12), world.due()), (1, None));
+}
+
+#[test]
+fn a_source_that_never_rests_rolls_every_ten_quiet_times_and_an_unused_key_delays_nothing() {
+    let mut world = running();
+    for second in 0..100 {
+        world.put("a", json!({"k": format!("at {second}")}));
+        world.after(1);
+    }
+    assert_eq!((world.rollouts, world.writes), (3, 7));
+
+    let mut world = running();
+    world.put("b", json!({"k": "2"}));
+    for second in 0..4 {
+        world.put("b", json!({"x": second.to_string()}));
+        world.after(1);
+    }
+    assert_eq!(world.rollouts, 1);
+}
+
+#[test]
+fn a_change_joins_a_rollout_that_happens_anyway_and_a_replace_gets_everything_back() {
+    let mut world = running();
+    world.put("a", json!({"k": "2"}));
+    world.after(1);
+    world.replace(new_image(2));
+    assert_eq!((world.after(12), world.due()), (1, None));
+    let before = world.stored.clone();
+    assert!(before["spec"]["template"].annotation("rollout.holdfast.dev/secret-a").is_some());
+
+    world.put("b", json!({"k": "2"}));
+    assert_eq!(world.admit(world.manifest.clone(), "kustomize-controller", true), before);
+    assert_eq!(world.after(12), 2);
+    world.put("a", json!({"k": "3"}));
+    assert_eq!(world.after(12), 3);
+    // An old export brings an old record and an old stamp.
+    let latest = world.stored.clone();
+    assert_eq!(world.admit(before, "kubectl-rollout", false), latest);
+}
+
+#[test]
+fn a_deploy_that_follows_its_secret_at_once_meets_no_write_of_ours() {
+    let mut world = running();
+    world.put("a", json!({"k": "2"}));
+    world.tick();
+    world.replace(new_image(2));
+    assert_eq!((world.after(5), world.writes), (1, 1));
+}
+
+#[test]
+fn a_reload_is_not_repeated_while_the_webhook_is_down() {
+    let mut world = running();
+    world.webhook_is_up = false;
+    world.put("a", json!({"k": "2"}));
+    assert_eq!((world.after(12), world.due()), (1, None));
+}
+
+#[test]
+fn an_edit_of_reload_ignore_neither_rolls_nor_hides_a_change() {
+    let mut world = running();
+    for ignored in ["secret/a:x", "", "secret/a", "secret/a:x"] {
+        world.replace(setting(keys::RELOAD_IGNORE, ignored));
+        assert_eq!(world.after(5), 0, "{ignored}");
+    }
+    world.put("a", json!({"k": "2"}));
+    world.replace(setting(keys::RELOAD_IGNORE, "secret/a:y"));
+    assert_eq!(world.after(5), 1);
+}
+
+#[test]
+fn nothing_rolls_into_pods_that_could_not_start() {
+    let mut world = running();
+    world.put("a", Value::Null);
+    world.put("b", json!({"k": "2"}));
+    assert_eq!(world.after(12), 0);
+    assert_eq!(world.due().unwrap().obstacle.unwrap(), "new Pods could not start without secret/a; supply that");
+    world.put("a", json!({"k": "1", "x": "1"}));
+    assert_eq!((world.after(5), world.due()), (1, None));
+}
+
+#[test]
+fn an_emptied_value_rolls_nothing_into_the_gate() {
+    let mut world = World::new(requiring(&[(keys::HOLD, "enabled")]), json!({"a": {"k": "1"}}));
+    world.run_pod(json!({}));
+    world.put("a", json!({"k": ""}));
+    assert_eq!(world.after(5), 0);
+    assert!(world.due().unwrap().obstacle.unwrap().contains("without secret/a:k"));
+    world.put("a", json!({"k": "1"}));
+    assert_eq!((world.after(5), world.due()), (0, None));
+}
+
+#[test]
+fn a_change_during_a_stuck_rollout_reaches_the_pods_that_a_rollback_keeps() {
+    let mut world = World::new(app(&[whole("a", false)]), json!({"a": {"k": "1"}}));
+    let (manifest, first) = (world.manifest.clone(), world.stored["spec"]["template"].clone());
+    world.replace(both());
+    world.put("a", json!({"k": "2"}));
+    assert_eq!(world.after(5), 1);
+    world.write(manifest, "kubectl-rollout");
+    assert_ne!(world.stored["spec"]["template"], first);
+    assert_eq!((world.after(5), world.due()), (2, None));
+}
+
+#[test]
+fn a_paused_deployment_rolls_as_it_resumes_and_on_delete_stays_shown_until_its_pods_are_new() {
+    let mut world = running();
+    world.replace(json!({"spec": {"paused": true}}));
+    world.put("a", json!({"k": "2"}));
+    assert_eq!((world.after(12), world.due().unwrap().obstacle.unwrap().as_str()), (0, "paused; resume it"));
+    world.replace(json!({"spec": {"paused": null}}));
+    assert_eq!((world.rollouts, world.after(12), world.due()), (1, 1, None));
+
+    world.replace(json!({"spec": {"updateStrategy": {"type": "OnDelete"}}}));
+    world.stored["status"] = json!({"replicas": 2, "updatedReplicas": 1});
+    world.put("a", json!({"k": "3"}));
+    assert_eq!(world.after(12), 2);
+    assert!(world.due().unwrap().obstacle.unwrap().contains("OnDelete; delete its Pods"));
+    world.stored["status"]["updatedReplicas"] = 2.into();
+    assert_eq!((world.after(1), world.due()), (2, None));
+}
+
+#[test]
+fn a_fill_rolls_the_pods_that_got_past_the_gate_and_no_others() {
+    let gated = json!({"spec": {"schedulingGates": [{"name": keys::GATE}]}});
+    for (pods, rollouts) in [(vec![json!({})], 1), (vec![gated.clone()], 0), (vec![json!({}), gated], 0)] {
+        let mut world = World::new(requiring(&[(keys::HOLD, "enabled")]), json!({"a": {"k": ""}}));
+        world.run_pod(Value::Null);
+        world.pods = pods;
+        world.after(1);
+        world.put("a", json!({"k": "1"}));
+        assert_eq!(world.after(5), rollouts, "{:?}", world.pods);
+    }
+}
+
+#[test]
+fn an_arrival_and_a_change_in_one_downtime_roll() {
+    for (changes, rollouts) in [(false, 0), (true, 1)] {
+        let mut world = World::new(app(&[whole("a", false)]), json!({}));
+        world.bursts.clear();
+        world.put("a", json!({"k": "1"}));
+        world.run_pod(json!({"status": {"containerStatuses": [{"state": {"running": {"startedAt": world.date()}}}]}}));
+        world.after(5);
+        if changes {
+            world.put("a", json!({"k": "2"}));
+        }
+        world.bursts.push(None);
+        assert_eq!(world.after(12), rollouts);
+    }
+}
+
+#[test]
+fn a_new_key_or_a_broken_record_rolls_nothing() {
+    let mut world = running();
+    world.key = key(2);
+    assert_eq!(world.after(5), 0);
+    world.stored["metadata"]["annotations"][keys::RELOAD_RECORD] = "{\"inputs\": 7".into();
+    assert_eq!(world.after(5), 0);
+    world.put("a", json!({"k": "2"}));
+    assert_eq!(world.after(5), 1);
+}
+
+#[test]
+fn the_same_value_has_another_fingerprint_in_each_place() {
+    let fingerprint = |namespace, name: &str, byte| {
+        let mut world = World::new(app(&[whole(name, false)]), json!({name: {"k": "1"}}));
+        (world.namespace, world.key) = (namespace, key(byte));
+        world.replace(new_image(2));
+        String::from(Record::of(&world.stored).unwrap().inputs.into_values().next().unwrap())
+    };
+    let all = [("x", "a", 1), ("y", "a", 1), ("x", "b", 1), ("x", "a", 2)]
+        .map(|(space, name, byte)| fingerprint(space, name, byte));
+    assert_eq!(std::collections::BTreeSet::from(all).len(), 4);
+}
+
+#[test]
+fn a_record_never_pushes_the_annotations_over_their_limit() {
+    let full = merged(both(), json!({"metadata": {"annotations": {"x": "y".repeat((256 << 10) - 9)}}}));
+    assert_eq!(World::new(full.clone(), json!({})).stored, full);
+}
+
+/// If the fingerprints changed, an upgrade of holdfast would roll every workload.
+#[test]
+fn the_first_format_of_the_record_opens_and_its_fingerprints_still_match() {
+    let text = include_str!("../../../../tests/fixtures/reload-record-v1.json").trim();
+    let record: Record = serde_json::from_str(text).unwrap();
+    assert_eq!(record.to_text(), text);
+    assert_eq!((&record.inputs["secret/c"], &record.inputs["secret/d"]), (&Reading::Unread, &Reading::Outdated));
+    let mut world = running();
+    world.replace(merged(new_image(2), setting(keys::RELOAD_IGNORE, "secret/a:x")));
+    let mut fresh = Record::of(&world.stored).unwrap();
+    fresh.inputs.extend([("secret/c".into(), Reading::Unread), ("secret/d".into(), Reading::Outdated)]);
+    assert_eq!((fresh.key, fresh.inputs), (record.key, record.inputs));
+}
+
+#[test]
+fn a_failure_shows_until_a_success_or_until_nobody_repeats_it() {
+    let event = |reason: &str, second| json!({"involvedObject": {"uid": "app-uid"}, "reason": reason, "message": "no", "lastTimestamp": Timestamp::from_second(second).unwrap()});
+    let cases = [
+        (vec![event("Reloaded", 400), event("ReloadFailed", 490)], Some("a reload cannot roll: no")),
+        (vec![event("ReloadFailed", 490), event("ReloadRecovered", 490)], None),
+        (vec![event("ReloadFailed", 300)], None),
+    ];
+    for (events, expected) in cases {
+        let standing = Standing::of(&both(), &events, Timestamp::from_second(500).unwrap());
+        assert_eq!(standing.map(|standing| standing.to_string()).as_deref(), expected);
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 32, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn any_history_ends_on_the_newest_values_with_no_needless_rollout(
+        history in prop::collection::vec((0..8, 0..3_u32), 0..20),
+    ) {
+        let mut world = running();
+        let used = |secrets: &std::collections::BTreeMap<String, Value>| {
+            (secrets.get("a").map(|a| a["data"].clone()), secrets.get("b").map(|b| b["data"]["k"].clone()))
+        };
+        for (action, number) in history.into_iter().chain([(7, 3)]) {
+            match action {
+                0 => world.put("a", json!({"k": number.to_string()})),
+                1 => world.put("b", json!({"k": number.to_string()})),
+                2 => world.put("b", json!({"x": number.to_string()})),
+                3 => {
+                    world.put("b", Value::Null);
+                    world.after(number);
+                    world.put("b", json!({"k": "1"}));
+                }
+                4 => world.replace(new_image(number)),
+                5 => world.bursts = vec![None, None],
+                _ => {
+                    let (before, is_current) = (world.rollouts, used(&world.delivered) == used(&world.secrets));
+                    prop_assert!(world.after(number * 2) <= before + usize::from(!is_current));
+                }
+            }
+        }
+        prop_assert_eq!(used(&world.delivered), used(&world.secrets));
+        prop_assert_eq!(world.due(), None);
+    }
+}

@@ -1,0 +1,178 @@
+//! One workload, its Secrets and a clock, with the writes that a tracker and admission would make.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::admission::Review;
+use crate::base::object;
+use crate::jobs::reload::compare::Scene;
+use crate::jobs::reload::content::Content;
+use crate::jobs::reload::key::Key;
+use crate::jobs::reload::plan::{Burst, Clock, Plan, plan};
+use crate::jobs::reload::pods::Pods;
+use crate::jobs::reload::record::{Due, Record};
+use crate::jobs::reload::renew::Draft;
+use crate::jobs::reload::{MANAGER, inputs};
+use crate::settings::reload::Settings;
+use crate::settings::requirement::Source;
+use crate::settings::{keys, stamp};
+
+const TICK: Duration = Duration::from_millis(250);
+
+pub fn key(byte: u8) -> Key {
+    Key::in_secret(&json!({"data": {"key": BASE64_STANDARD.encode([byte; 32])}})).unwrap()
+}
+
+pub fn merged(mut base: Value, patch: Value) -> Value {
+    json_patch::merge(&mut base, &patch);
+    base
+}
+
+pub struct World {
+    pub key: Key,
+    pub namespace: &'static str,
+    /// As its user applies it.
+    pub manifest: Value,
+    pub stored: Value,
+    pub secrets: BTreeMap<String, Value>,
+    /// As they were when the template last changed.
+    pub delivered: BTreeMap<String, Value>,
+    pub pods: Vec<Value>,
+    pub rollouts: usize,
+    pub writes: usize,
+    pub webhook_is_up: bool,
+    /// One for each replica that is up.
+    pub bursts: Vec<Option<Burst>>,
+    version: u64,
+    start: Instant,
+    elapsed: Duration,
+}
+
+impl World {
+    /// `secrets` maps names to data, and exists before the workload does.
+    pub fn new(manifest: Value, secrets: Value) -> Self {
+        let mut world = Self {
+            key: key(1),
+            namespace: "shop",
+            manifest,
+            stored: Value::Null,
+            secrets: BTreeMap::new(),
+            delivered: BTreeMap::new(),
+            pods: Vec::new(),
+            rollouts: 0,
+            writes: 0,
+            webhook_is_up: true,
+            bursts: vec![None, None],
+            version: 0,
+            start: Instant::now(),
+            elapsed: Duration::ZERO,
+        };
+        secrets.as_object().unwrap().iter().for_each(|(name, data)| world.put(name, data.clone()));
+        world.replace(json!({}));
+        (world.rollouts, world.writes) = (0, 0);
+        world
+    }
+
+    pub fn date(&self) -> Timestamp {
+        Timestamp::UNIX_EPOCH + self.elapsed
+    }
+
+    /// Merges `data` into the Secret, which null deletes.
+    pub fn put(&mut self, name: &str, data: Value) {
+        self.version += 1;
+        let new = json!({"metadata": {"name": name, "uid": format!("uid-{}", self.version)}, "data": {}});
+        let before = self.secrets.remove(name).unwrap_or(new);
+        let writer = json!({"time": self.date(), "fieldsV1": {"f:data": {}}});
+        let metadata = json!({"resourceVersion": self.version.to_string(), "managedFields": [writer]});
+        if !data.is_null() {
+            self.secrets.insert(name.into(), merged(before, json!({"metadata": metadata, "data": data})));
+        }
+    }
+
+    /// Edits the manifest and sends it whole, which drops the record and the stamps.
+    pub fn replace(&mut self, edit: Value) {
+        self.manifest = merged(self.manifest.take(), edit);
+        self.write(merged(self.manifest.clone(), json!({"status": self.stored["status"]})), "kubectl-replace");
+    }
+
+    pub fn write(&mut self, incoming: Value, manager: &str) {
+        let admitted = if self.webhook_is_up { self.admit(incoming, manager, false) } else { incoming };
+        if admitted["spec"]["template"] != self.stored["spec"]["template"] {
+            self.rollouts += 1;
+            self.delivered = self.secrets.clone();
+        }
+        self.writes += usize::from(admitted != self.stored);
+        self.stored = admitted;
+    }
+
+    pub fn admit(&self, mut incoming: Value, manager: &str, dry_run: bool) -> Value {
+        let request = json!({"uid": "1", "operation": "UPDATE", "object": incoming, "oldObject": self.stored,
+                             "dryRun": dry_run, "options": {"fieldManager": manager}});
+        let review: Review = serde_json::from_value(request).unwrap();
+        let mut draft = Draft::new(&review, true);
+        if draft.wants_renewal() {
+            draft.renew(&self.scene(&self.key, &incoming, &[]), self.date());
+        }
+        let answer: Value = serde_json::from_slice(&draft.into_response().into_body("1")).unwrap();
+        if let Some(patch) = answer["response"]["patch"].as_str() {
+            let patch: json_patch::Patch = serde_json::from_slice(&BASE64_STANDARD.decode(patch).unwrap()).unwrap();
+            json_patch::patch(&mut incoming, &patch).unwrap();
+        }
+        incoming
+    }
+
+    /// Lets time pass, and returns the rollouts so far.
+    pub fn after(&mut self, seconds: u32) -> usize {
+        (0..seconds * 4).for_each(|_| self.tick());
+        self.rollouts
+    }
+
+    pub fn tick(&mut self) {
+        (0..self.bursts.len()).for_each(|replica| self.step(replica));
+        self.elapsed += TICK;
+    }
+
+    pub fn due(&self) -> Option<Due> {
+        Record::of(&self.stored).unwrap().due
+    }
+
+    /// One Pod, of the current template.
+    pub fn run_pod(&mut self, pod: Value) {
+        self.stored["status"] = json!({"replicas": 1, "updatedReplicas": 1});
+        self.pods = vec![pod];
+    }
+
+    fn step(&mut self, replica: usize) {
+        let quiet = Settings::layered(&[&self.stored]).quiet;
+        let clock = Clock { now: self.start + self.elapsed, date: self.date(), quiet };
+        let scene = self.scene(&self.key, &self.stored, &self.pods);
+        let mut incoming = self.stored.clone();
+        match plan(&self.stored, &scene, &mut self.bursts[replica], clock) {
+            Plan::Rest(_) => return,
+            Plan::Write(record) => {
+                object::set(&mut incoming, &keys::path(keys::RELOAD_RECORD), record.to_text().into())
+            }
+            Plan::Roll { stamps, .. } => json_patch::merge(&mut incoming, &stamp::patch(&stamps)),
+        }
+        self.write(incoming, MANAGER);
+    }
+
+    fn scene<'a>(&self, key: &'a Key, workload: &Value, pods: &[Value]) -> Scene<'a> {
+        let content = |(name, stored): (&String, _)| {
+            ((Source::Secret, name.clone()), Arc::new(Content::of(Source::Secret, stored)))
+        };
+        Scene {
+            key,
+            namespace: self.namespace,
+            inputs: inputs::of(workload, &Value::Null),
+            contents: self.secrets.iter().map(content).collect(),
+            pods: Pods::of(workload, pods),
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! For the fuzzer: a copy that opens must still open after another save.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::format::{self, Header};
+use super::rules;
+use crate::base::object::Object;
+use crate::fuzz::gzipped;
+
+/// `text` holds the `header`, the `data` as plain text, and the `other` fields. The lengths and the checksum are made to
+/// fit, or no input would get past them.
+pub fn fuzz(text: &str) {
+    let input: Value = text.parse().unwrap_or_default();
+    let Ok(mut header) = serde_json::from_value::<Header>(input["header"].clone()) else { return };
+    let mut data: format::Data = input["data"].entries().map(|(key, text)| (key.clone(), text.text().into())).collect();
+    if let Some(other) = input.get("other") {
+        data.insert("holdfast.json.gz".into(), gzipped(other.to_string().as_bytes()));
+    }
+    header.bytes = data.values().map(Vec::len).sum();
+    data.insert("holdfast.sha256".into(), format::checksum(&data));
+    let data: Value = data.into_iter().map(|(key, bytes)| (key, BASE64_STANDARD.encode(bytes))).collect();
+    let Ok(copy) = format::decode(&header, &json!({"data": data})) else { return };
+    let _ = rules::merged(&copy, &copy);
+    let Ok((_, secret)) = format::encode(&copy, "uid", header.saved, header.expires) else { return };
+    let again = Header::read(&secret).and_then(|header| format::decode(&header, &secret));
+    assert!(again.is_ok() || input.get("other").is_some(), "a saved Secret or ConfigMap does not open");
+}

@@ -1,0 +1,159 @@
+//! Checks needs against the API server itself.
+
+use std::collections::{HashMap, HashSet};
+
+use futures::StreamExt;
+use kube::Client;
+use serde_json::Value;
+
+use crate::base::kind::Kind;
+use crate::base::object::Object;
+use crate::cluster::{Api, Error, Selector};
+use crate::model::needs::owner::{self, Above, Owner};
+use crate::model::needs::{self, Facts, Need, State};
+use crate::settings::hold::Settings;
+use crate::settings::requirement::{Requirement, Source};
+
+const PARALLEL_READS: usize = 8;
+
+pub fn kind_of(source: Source) -> Kind {
+    match source {
+        Source::Secret => Kind::SECRET,
+        Source::ConfigMap => Kind::CONFIG_MAP,
+        Source::Crd => Kind::CRD,
+        Source::Job => Kind::JOB,
+        Source::Service => Kind::SERVICE,
+    }
+}
+
+/// Every kind of workload that a Pod can come from.
+pub fn workload_kinds() -> [Kind; 7] {
+    let replication_controller =
+        Kind { name: "ReplicationController".into(), plural: "replicationcontrollers".into(), ..Kind::POD };
+    [
+        Kind::REPLICA_SET,
+        Kind::DEPLOYMENT,
+        Kind::STATEFUL_SET,
+        Kind::DAEMON_SET,
+        Kind::JOB,
+        Kind::CRON_JOB,
+        replication_controller,
+    ]
+}
+
+/// The kind that an owner reference names, if it is one of those.
+pub fn workload_kind(reference: &Value) -> Option<Kind> {
+    workload_kinds()
+        .into_iter()
+        .find(|kind| kind.api_version == reference.api_version() && kind.name == reference.kind())
+}
+
+/// The label selector for a Service's EndpointSlices.
+pub fn slices_of(service: &str) -> String {
+    format!("kubernetes.io/service-name={service}")
+}
+
+/// The values are dropped before this returns.
+pub async fn read(client: &Client, namespace: &str, source: Source, name: &str) -> Result<Facts, Error> {
+    if source == Source::Service {
+        let slices = Api::new(client, &Kind::ENDPOINT_SLICE, Some(namespace));
+        let slices = slices.list(Selector { labels: &slices_of(name), ..Selector::default() }).await?;
+        if slices.iter().any(needs::has_ready_endpoint) {
+            return Ok(Facts::Exists);
+        }
+    }
+    let object = Api::new(client, &kind_of(source), Some(namespace)).get(name).await?;
+    Ok(object.map_or(Facts::Absent, |object| match source {
+        Source::Secret | Source::ConfigMap => Facts::of_data(&object),
+        Source::Crd => Facts::of_crd(&object),
+        Source::Job => Facts::of_job(&object),
+        Source::Service => Facts::of_service(&object),
+    }))
+}
+
+/// Reads each object once, however many needs name it.
+pub struct Lookup {
+    client: Client,
+    known: HashMap<(String, Source, String), Facts>,
+    namespaces: HashMap<String, Value>,
+    /// By the uid of a Pod's controller.
+    owners: HashMap<String, Vec<Owner>>,
+    /// The last read that failed. Its needs are `Unknown`.
+    pub failure: Option<Error>,
+}
+
+impl Lookup {
+    pub fn new(client: &Client) -> Self {
+        let (known, namespaces, owners) = Default::default();
+        Self { client: client.clone(), known, namespaces, owners, failure: None }
+    }
+
+    /// What a held Pod is waiting for, in words.
+    pub async fn lacks(&mut self, pod: &Value) -> Vec<String> {
+        if !self.namespaces.contains_key(pod.namespace()) {
+            let read = Api::new(&self.client, &Kind::NAMESPACE, None).get_metadata(pod.namespace()).await;
+            self.namespaces.insert(pod.namespace().into(), read.ok().flatten().unwrap_or_default());
+        }
+        let controller = pod.controller().map_or("", |owner| owner["uid"].text());
+        if !self.owners.contains_key(controller) {
+            let owners = self.owners_of(pod).await.unwrap_or_default();
+            self.owners.insert(controller.into(), owners);
+        }
+        let current = owner::current(pod, self.owners.get(controller).map_or(&[], Vec::as_slice)).settings;
+        let settings = Settings::layered(&[&current, self.namespaces.get(pod.namespace()).unwrap_or(&Value::Null)]);
+        let unmet = self.unmet(pod.namespace(), needs::of(pod, &settings)).await;
+        if unmet.is_empty() {
+            return vec!["nothing, so holdfast should have released it; is it running?".into()];
+        }
+        unmet.iter().map(|(need, state)| self.describe(pod.namespace(), need, *state)).collect()
+    }
+
+    /// For a need that `unmet` has returned.
+    pub fn describe(&self, namespace: &str, need: &Need, state: State) -> String {
+        if need.any_of.iter().any(|requirement| self.facts(namespace, requirement) == Facts::Failed) {
+            return format!("{need} (it has failed)");
+        }
+        format!("{need}{}", if state == State::Unknown { " (could not be checked)" } else { "" })
+    }
+
+    /// Makes no API call.
+    pub fn facts(&self, namespace: &str, requirement: &Requirement) -> Facts {
+        let key = (namespace.to_owned(), requirement.source, requirement.name.clone());
+        self.known.get(&key).cloned().unwrap_or(Facts::Unknown)
+    }
+
+    async fn owners_of(&self, pod: &Value) -> Option<Vec<Owner>> {
+        let (mut owners, mut reference) = (Vec::new(), pod.controller()?.clone());
+        loop {
+            let api = Api::new(&self.client, &workload_kind(&reference)?, Some(pod.namespace()));
+            let workload = api.get(reference["name"].text()).await.ok()??;
+            owners.push(Some(Owner::of(&workload)).filter(|owner| owner.uid == reference["uid"])?);
+            match owners.last()?.above(reference.kind()) {
+                Above::Nothing => return Some(owners),
+                Above::Maker(maker) => reference = maker.clone(),
+                Above::Foreign => return None,
+            }
+        }
+    }
+
+    /// The needs that are not met, each with its state.
+    pub async fn unmet(&mut self, namespace: &str, needs: Vec<Need>) -> Vec<(Need, State)> {
+        let key = |requirement: &Requirement| (namespace.to_owned(), requirement.source, requirement.name.clone());
+        let wanted = needs.iter().flat_map(|need| &need.any_of).map(key);
+        let unread: Vec<_> =
+            wanted.filter(|key| !self.known.contains_key(key)).collect::<HashSet<_>>().into_iter().collect();
+        let client = self.client.clone();
+        let reads = futures::stream::iter(unread).map(move |key| {
+            let client = client.clone();
+            async move { (read(&client, &key.0, key.1, &key.2).await, key) }
+        });
+        for (outcome, key) in reads.buffer_unordered(PARALLEL_READS).collect::<Vec<_>>().await {
+            self.known.insert(key, outcome.map_err(|error| self.failure = Some(error)).unwrap_or(Facts::Unknown));
+        }
+        let with_state = |need: Need| {
+            let state = need.state(|requirement| self.facts(namespace, requirement));
+            (state != State::Met).then_some((need, state))
+        };
+        needs.into_iter().filter_map(with_state).collect()
+    }
+}

@@ -1,0 +1,10 @@
+//! What the jobs need of a cluster and of the process. Each service owns its state.
+
+pub mod audit;
+pub mod copies;
+pub mod index;
+pub mod lookup;
+pub mod metrics;
+pub mod protections;
+pub mod reach;
+pub mod tls;
