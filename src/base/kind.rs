@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use kube::core::{ApiResource, GroupVersionKind};
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Kind {
     pub api_version: Cow<'static, str>,
@@ -85,4 +87,12 @@ impl Kind {
     pub fn version(&self) -> &str {
         self.api_version.rsplit('/').next().unwrap_or_default()
     }
+}
+
+pub fn guess_plural(kind: &str) -> String {
+    // kube looks at the last two letters, and panics on a kind that has only one.
+    if kind.len() < 2 {
+        return format!("{}s", kind.to_lowercase());
+    }
+    ApiResource::from_gvk(&GroupVersionKind::gvk("", "", kind)).plural
 }

@@ -13,6 +13,7 @@ use crate::base::object::Object;
 use crate::base::text::listed;
 use crate::jobs::defer::{self, Hints, Selection};
 use crate::manifest::{self, Broken, Document};
+use crate::model::deferred::problems;
 use crate::settings::requirement::Requirement;
 
 #[derive(Debug, clap::Args)]
@@ -179,7 +180,7 @@ impl Wrapper<'_> {
         let namespace =
             self.namespace.or_else(|| (needs_a_home && object.namespace().is_empty()).then(|| self.home(object)));
         let deferred = defer::wrap(object, namespace, &self.args.requires, ambiguous);
-        if let Some(problem) = defer::problems(&deferred, "").first() {
+        if let Some(problem) = problems(&deferred, "").first() {
             bail!("cannot be deferred: {}", problem.message);
         }
         Ok(deferred)

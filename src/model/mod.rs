@@ -1,4 +1,9 @@
 //! What several jobs share, as plain values: no call to a cluster is made here.
 
 pub mod audit;
+pub mod bundles;
+pub mod content;
+pub mod deferred;
+pub mod guard;
+pub mod location;
 pub mod needs;

@@ -3,6 +3,7 @@
 //! Reading never fails: it gives the safest usable settings, and the problems beside them. A write that brings a
 //! problem is refused, while one that is already stored blocks nothing.
 
+pub mod advice;
 pub mod assigned;
 pub mod duration;
 pub mod hold;

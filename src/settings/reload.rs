@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::assigned::Assigned;
 use super::requirement::Requirement;
 use super::{Problem, Reader, keys};
 use crate::base::object::Object;
@@ -50,4 +51,11 @@ pub fn misplaced(object: &Value) -> Vec<Problem> {
         on(&object["spec"]["template"], "it has no effect on a Pod template; move it to the workload's own metadata");
     problems.retain(|problem| keys::get(object, problem.key).is_none());
     problems
+}
+
+/// The workload's own label wins over a Protection, and that over the Namespace's label.
+pub fn is_opted_in(workload: &Value, assigned: Option<Assigned>, namespace: &Value) -> bool {
+    let label = |object| Settings::layered(&[object]).enabled;
+    let by_protection = assigned.is_some_and(|assigned| assigned.get(keys::RELOAD) == Some("enabled"));
+    label(workload).unwrap_or(by_protection || label(namespace) == Some(true))
 }

@@ -2,8 +2,8 @@
 
 use wildmatch::WildMatchPattern;
 
+use crate::base::kind::guess_plural;
 use crate::base::text::quoted;
-use crate::jobs::defer::guess_plural;
 use crate::settings::requirement::{Requirement, Source};
 
 const FORMS: &str = "KIND, KIND.GROUP, GROUP, secret/NAME, configmap/NAME, crd/PLURAL.GROUP, job/NAME and service/NAME, \

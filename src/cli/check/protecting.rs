@@ -7,8 +7,11 @@ use super::supply::{Supply, may_be_same};
 use crate::base::object::{Object, is_empty};
 use crate::base::text::listed;
 use crate::fields::pattern::Shape;
-use crate::jobs::protect;
-use crate::jobs::scan::{self, Bundles, Guard, Location};
+use crate::model::bundles::Bundles;
+use crate::model::content;
+use crate::model::guard::Guard;
+use crate::model::location::Location;
+use crate::settings::advice::{advice, why_unreachable};
 use crate::settings::keys;
 use crate::settings::protect::{Mode, OnDelete};
 
@@ -47,8 +50,7 @@ fn flaws_of_the_label(object: &Value, Guard { settings, .. }: &Guard) -> Vec<Fin
     let guards_delete = settings.on_delete == OnDelete::Deny;
     // With nothing to protect, the label is probably one that a chart puts on everything.
     let severity = if settings.fields.is_empty() && !guards_delete { Severity::Advice } else { Severity::Error };
-    let reasons =
-        protect::why_unreachable(object).map_or_else(|| protect::advice(object, settings), |reason| vec![reason]);
+    let reasons = why_unreachable(object).map_or_else(|| advice(object, settings), |reason| vec![reason]);
     let label = keys::path(keys::PROTECT);
     let mut findings: Vec<Finding> = reasons.into_iter().map(|reason| finding(severity, &label, reason)).collect();
     if guards_delete && helm_would_delete(object) {
@@ -102,7 +104,7 @@ impl<'a> Secret<'a> {
         }
         let on_delete =
             if is_hook(self.stored) { ", and holdfast.dev/on-delete: keep since a sync recreates a hook" } else { "" };
-        let generated = scan::generated_looking_keys(self.stored);
+        let generated = content::generated_looking_keys(self.stored);
         if self.is_from_a_chart && !generated.is_empty() {
             let advice = format!(
                 "generated, and would then change at each sync; {SCAN} tells for sure, and prints a Protection. By hand, \
@@ -141,12 +143,12 @@ impl<'a> Secret<'a> {
              The mode for generated values is write-once",
             guard.origin()
         );
-        self.about(&scan::generated_looking_keys(self.stored), Severity::Advice, ["looks", "look"], &advice)
+        self.about(&content::generated_looking_keys(self.stored), Severity::Advice, ["looks", "look"], &advice)
     }
 
     fn split_from_bundle(self, guard: &Guard, supply: &Supply<'_>) -> Option<Finding> {
         let holder = supply.bundles.holder_for_secret(self.stored)?;
-        let mut kept = scan::key_material(self.stored);
+        let mut kept = content::key_material(self.stored);
         let coverage = guard.coverage(self.stored);
         kept.retain(|location| coverage.includes(location));
         // Under `filled` the deploy tool still renews the pair together, until someone else writes it.

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::finding::{Finding, Severity, finding};
 use super::supply::Supply;
 use crate::base::object::Object;
-use crate::jobs::reload::is_opted_in;
-use crate::jobs::scan::Location;
+use crate::model::location::Location;
+use crate::settings::reload::is_opted_in;
 use crate::settings::stamp::Obstacle;
 use crate::settings::{keys, reload};
 

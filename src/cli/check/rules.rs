@@ -9,8 +9,8 @@ use super::supply::Supply;
 use super::{entries, protecting, reloading, spelling};
 use crate::base::object::Object;
 use crate::base::text::listed;
-use crate::jobs::defer;
 use crate::manifest;
+use crate::model::deferred;
 use crate::model::needs;
 use crate::settings::protection::Protection;
 use crate::settings::{hold, keys};
@@ -39,7 +39,7 @@ impl<'a> Rules<'a> {
         if Protection::is_one(object) {
             findings.extend(entries::judge(&stored, &self.supply));
         } else if (object.group(), object.kind()) == ("holdfast.dev", "Deferred") {
-            let problems = defer::problems(object, object.namespace()).into_iter();
+            let problems = deferred::problems(object, object.namespace()).into_iter();
             findings.extend(problems.map(|problem| {
                 finding(Severity::Error, &["spec", problem.list, &problem.index.to_string()], problem.message)
             }));

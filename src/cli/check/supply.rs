@@ -6,8 +6,10 @@ use serde_json::{Value, json};
 
 use super::assume::Assumption;
 use crate::base::object::{self, Object};
-use crate::jobs::scan::{self, Bundles, Guards};
 use crate::manifest;
+use crate::model::bundles::Bundles;
+use crate::model::content;
+use crate::model::guard::Guards;
 use crate::model::needs::{Facts, Need, State};
 use crate::settings::protect::Mode;
 use crate::settings::requirement::Source;
@@ -74,7 +76,7 @@ impl<'a> Supply<'a> {
 
     /// The object as the API server would store it.
     pub fn stored(&self, object: &'a Value) -> Value {
-        in_namespace(scan::as_stored(object.clone()), self.namespace_of(object))
+        in_namespace(content::as_stored(object.clone()), self.namespace_of(object))
     }
 
     /// The manifest of the object's Namespace, or null.

@@ -15,7 +15,9 @@ use crate::base::object::Object;
 use crate::cluster::discovery::Catalog;
 use crate::cluster::{Api, Error, Selector};
 use crate::fields::managed::Deployers;
-use crate::jobs::scan::{Bundles, Gap, Guards, Releases, Revision, Source, Survey};
+use crate::jobs::scan::{Gap, Releases, Revision, Survey};
+use crate::model::bundles::Bundles;
+use crate::model::guard::{Guards, Source};
 use crate::settings::protection::HELM_RELEASE_PREFIX;
 
 const LISTS_AT_ONCE: usize = 8;

@@ -15,7 +15,8 @@ use serde_json::json;
 use super::connection::Connection;
 use super::output::{self, Outcome};
 use crate::base::text::quoted;
-use crate::jobs::scan::{self, Guards, Report};
+use crate::jobs::scan::{self, Report};
+use crate::model::guard::Guards;
 use crate::settings::requirement::is_object_name;
 
 #[derive(Debug, clap::Args)]

@@ -15,7 +15,8 @@ use crate::base::object::Object;
 use crate::base::text::listed;
 use crate::cli::files::{objects_in_files, objects_in_text};
 use crate::cli::output;
-use crate::jobs::scan::{self, Guards, Render};
+use crate::jobs::scan::{self, Render};
+use crate::model::guard::Guards;
 
 const MAX_RENDER_BYTES: u64 = 256 << 20;
 const MAX_STDERR_BYTES: u64 = 64 << 10;

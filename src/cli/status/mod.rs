@@ -211,7 +211,7 @@ async fn gather_all(
 }
 
 fn is_inheritor(object: &Value) -> bool {
-    crate::jobs::protect::why_unreachable(object).is_some()
+    crate::settings::advice::why_unreachable(object).is_some()
         && (object.controller().is_some() || object.kind() == "Endpoints")
 }
 

@@ -49,7 +49,11 @@ impl Reloads {
             let namespace = namespaces.iter().find(|namespace| namespace.name() == workload.namespace());
             !reload::is_tracked(workload)
                 && !workload.is_being_deleted()
-                && reload::is_opted_in(workload, assigned_by(&protections, workload), namespace.unwrap_or_default())
+                && crate::settings::reload::is_opted_in(
+                    workload,
+                    assigned_by(&protections, workload),
+                    namespace.unwrap_or_default(),
+                )
         };
         let behind = |workload: &Value| {
             let untracked = || Standing { obstacle: Some(UNTRACKED.into()), ..Standing::default() };

@@ -11,8 +11,8 @@ mod prune;
 mod rbac;
 mod refusal;
 mod select;
-mod spec;
 mod status;
+mod validate;
 mod wrap;
 
 use kube::Client;
@@ -20,9 +20,9 @@ use kube::Client;
 use crate::cluster::{Error, impersonating};
 
 pub use controller::Controller;
-pub use rbac::{Hints, access, account, guess_plural};
+pub use rbac::{Hints, access, account};
 pub use select::{Selection, definitions};
-pub use spec::{problems, validate};
+pub use validate::validate;
 pub use wrap::wrap;
 
 /// The only account that holdfast may impersonate, and the field manager of what it applies.

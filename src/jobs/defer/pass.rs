@@ -9,9 +9,10 @@ use tokio::sync::Semaphore;
 
 use super::drift::{Place, Sentry};
 use super::status::{Identity, PRUNE_PENDING, Resource, State};
-use super::{ACCOUNT, prune, rbac, refusal, spec};
+use super::{ACCOUNT, prune, rbac, refusal};
 use crate::base::object::{self, Object};
 use crate::cluster::{Api, discovery};
+use crate::model::deferred::problems;
 
 const PARALLEL_APPLIES: usize = 8;
 
@@ -33,7 +34,7 @@ impl Pass<'_> {
     /// `before` is what was applied earlier.
     pub async fn run(&self, deferred: &Value, before: Vec<Resource>, sentries: &mut Sentries) -> Vec<Resource> {
         // The webhook refuses these, but it may have been switched off.
-        let problems = spec::problems(deferred, self.namespace);
+        let problems = problems(deferred, self.namespace);
         let (mut earlier_sentries, turns) = (std::mem::take(sentries), Semaphore::new(PARALLEL_APPLIES));
         let mut attempts = Vec::new();
         for (index, manifest) in deferred["spec"]["resources"].items().iter().enumerate() {

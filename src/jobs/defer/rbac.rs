@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kube::core::{ApiResource, GroupVersionKind};
 use serde_json::{Value, json};
 
 use super::ACCOUNT;
 use super::select::Definitions;
 use super::wrap::SYNC_WAVE;
-use crate::base::kind::Kind;
+use crate::base::kind::{Kind, guess_plural};
 use crate::base::object::{self, Object};
 use crate::cluster::Error;
 
@@ -102,14 +101,6 @@ fn metadata(name: &str, namespace: &str, deferreds: &[&Value]) -> Value {
         object::set(&mut metadata, &["annotations", SYNC_WAVE], wave.to_string().into());
     }
     metadata
-}
-
-pub fn guess_plural(kind: &str) -> String {
-    // kube looks at the last two letters, and panics on a kind that has only one.
-    if kind.len() < 2 {
-        return format!("{}s", kind.to_lowercase());
-    }
-    ApiResource::from_gvk(&GroupVersionKind::gvk("", "", kind)).plural
 }
 
 pub fn missing_account(namespace: &str) -> String {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::rbac::guess_plural;
+use crate::base::kind::guess_plural;
 use crate::base::object::Object;
 use crate::manifest;
 

@@ -105,7 +105,7 @@ mod tests {
     #[test]
     fn the_first_format_opens_whole_and_is_not_rewritten() {
         let stored: Value = include_str!("../../../tests/fixtures/deferred-v1alpha1.json").parse().unwrap();
-        assert!(crate::jobs::defer::problems(&stored, "shop").is_empty());
+        assert!(crate::model::deferred::problems(&stored, "shop").is_empty());
         assert_eq!(status(&stored, &Resource::recorded_in(&stored), Timestamp::UNIX_EPOCH), stored["status"]);
     }
 }

@@ -25,5 +25,5 @@ mod validate;
 
 pub use input::{Context, on_delete};
 pub use mutate::mutate;
-pub use report::{Summary, Verdict, advice, why_unreachable};
+pub use report::{Summary, Verdict};
 pub use validate::validate;

@@ -43,9 +43,7 @@ use crate::cluster::events::{Event, Events, Subject};
 use crate::cluster::watch::Watcher;
 use crate::services::metrics::Metrics;
 use crate::services::protections::Protections;
-use crate::settings::assigned::Assigned;
-use crate::settings::keys;
-use crate::settings::reload::{Settings, is_reloadable};
+use crate::settings::reload::{Settings, is_opted_in, is_reloadable};
 use compare::Scene;
 use dispatch::Dispatcher;
 use key::Keeper;
@@ -166,11 +164,4 @@ impl Reload {
         };
         self.events.publish(Event { subject, is_warning: reason.is_warning(), reason: reason.name(), message });
     }
-}
-
-/// The workload's own label wins over a Protection, and that over the Namespace's label.
-pub fn is_opted_in(workload: &Value, assigned: Option<Assigned>, namespace: &Value) -> bool {
-    let label = |object| Settings::layered(&[object]).enabled;
-    let by_protection = assigned.is_some_and(|assigned| assigned.get(keys::RELOAD) == Some("enabled"));
-    label(workload).unwrap_or(by_protection || label(namespace) == Some(true))
 }

@@ -19,7 +19,7 @@ use super::pods::Pods;
 use super::record::{Names, Record};
 use super::sources::{Freshness, Subscription};
 use super::standing::{LONGEST_RETRY, Reason};
-use super::{MANAGER, Reload, inputs, is_opted_in};
+use super::{MANAGER, Reload, inputs};
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::base::text::listed;
@@ -28,6 +28,7 @@ use crate::cluster::watch::Key as Name;
 use crate::cluster::{Api, Error, Selector, pod_selector};
 use crate::settings::keys;
 use crate::settings::reload::Settings;
+use crate::settings::reload::is_opted_in;
 use crate::settings::stamp::{self, Stamp};
 
 /// The least time between two steps, which bounds the calls that a busy source or a lost race can cause.

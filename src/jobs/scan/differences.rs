@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use super::location::{Location, Step};
 use crate::base::object::{Object, is_empty};
+use crate::model::location::{Location, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Difference {

@@ -5,14 +5,14 @@
 
 use serde_json::Value;
 
-use super::content::{as_stored, text_at};
 use super::finding::{Cause, Suspect};
-use super::guard::Coverage;
 use super::helm::Recorded;
-use super::location::{Location, Step};
 use crate::base::object::{self, LAST_APPLIED, Object, is_empty};
 use crate::fields::managed::{Deployers, Entry, Manager, Owners, is_kubectl, locate, owned_path, string_data_path};
 use crate::fields::pattern::Shape;
+use crate::model::content::{as_stored, text_at};
+use crate::model::guard::Coverage;
+use crate::model::location::{Location, Step};
 
 /// They write what they would write again, so nothing of theirs is ever lost.
 const CONTROL_PLANE: &[&str] = &[

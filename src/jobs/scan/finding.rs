@@ -6,10 +6,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::judge::{Judge, Surroundings};
-use super::location::Location;
 use crate::base::object::Object;
 use crate::base::text::listed;
 use crate::fields::pattern::Shape;
+use crate::model::location::Location;
 use crate::settings::protection::Protection;
 use crate::settings::reload::is_reloadable;
 

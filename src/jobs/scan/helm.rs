@@ -6,14 +6,14 @@ use std::io::Read;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::bundles::Bundles;
-use super::content::{differs_only_in_part, looks_random, text_at};
 use super::finding::{Cause, Id, Suspect};
-use super::location::Location;
 use super::renders::Render;
 use crate::base::object::{self, Object};
 use crate::fields::pattern::Shape;
 use crate::manifest;
+use crate::model::bundles::Bundles;
+use crate::model::content::{differs_only_in_part, looks_random, text_at};
+use crate::model::location::Location;
 
 /// A record is at most 1 MiB, and manifests shrink to about a twentieth.
 const MAX_RECORD_BYTES: u64 = 64 << 20;

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::bundles::Bundles;
 use super::finding::{Cause, Standing, Suspect};
-use super::guard::{Coverage, Guard, Guards};
 use crate::base::object::Object;
+use crate::model::bundles::Bundles;
+use crate::model::guard::{Coverage, Guard, Guards};
 use crate::model::needs;
 use crate::settings::protect::Mode;
 use crate::settings::protection::Protection;

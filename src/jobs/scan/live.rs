@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::bundles::Bundles;
-use super::content::{certificates_in, data_of, text_at};
 use super::fills;
 use super::finding::{Finding, Report, Suspect};
-use super::guard::Guards;
 use super::helm::Releases;
 use super::judge::Surroundings;
 use crate::base::object::Object;
 use crate::base::text::listed;
 use crate::fields::managed::Deployers;
+use crate::model::bundles::Bundles;
+use crate::model::content::{certificates_in, data_of, text_at};
+use crate::model::guard::Guards;
 use crate::settings::protection::HELM_RELEASE_PREFIX;
 
 const UNCHECKED: &str = "the webhook configurations could not be read; if this certificate belongs to the caBundle of \

@@ -7,26 +7,18 @@
 //! 3. `proposal` and `argocd` print what is proposed.
 
 pub mod argocd;
-mod bundles;
-mod content;
 mod differences;
 mod fills;
 mod finding;
-mod guard;
 mod helm;
 mod judge;
 mod live;
-mod location;
 pub mod proposal;
 mod renders;
 #[cfg(test)]
 mod tests;
 
-pub use bundles::Bundles;
-pub use content::{as_stored, generated_looking_keys, key_material};
 pub use finding::{Finding, Gap, Report, Standing};
-pub use guard::{Guard, Guards, Source};
 pub use helm::{Releases, Revision};
 pub use live::Survey;
-pub use location::Location;
 pub use renders::{Render, compare};

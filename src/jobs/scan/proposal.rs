@@ -8,11 +8,11 @@ use std::fmt::Write;
 use serde_json::{Value, json};
 
 use super::finding::{Cause, Finding, Report, Standing};
-use super::guard::Guards;
 use crate::base::object::Object;
 use crate::base::text::printable;
 use crate::fields::pattern::Shape;
 use crate::manifest::{self, Inline};
+use crate::model::guard::Guards;
 use crate::settings::protection::MAX_ENTRIES;
 
 /// In the order that reads best.

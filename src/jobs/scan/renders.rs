@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 
-use super::bundles::Bundles;
-use super::content::{as_stored, cautions, text_at};
 use super::differences::{self, Difference};
 use super::finding::{Cause, Finding, Id, Report, Suspect};
-use super::guard::Guards;
 use super::judge::Surroundings;
-use super::location::Location;
 use crate::base::object::{self, Object};
 use crate::base::text::listed;
 use crate::fields::pattern::Shape;
 use crate::manifest;
+use crate::model::bundles::Bundles;
+use crate::model::content::{as_stored, cautions, text_at};
+use crate::model::guard::Guards;
+use crate::model::location::Location;
 
 const CLUSTER_SCOPED: &str = "Namespace Node PersistentVolume ClusterRole ClusterRoleBinding StorageClass CSIDriver \
                               PriorityClass RuntimeClass IngressClass CustomResourceDefinition APIService FlowSchema \

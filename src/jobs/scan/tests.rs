@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use super::*;
 use crate::base::object::Object;
 use crate::manifest;
+use crate::model::content;
+use crate::model::guard::Guards;
 use crate::settings::protection::Protection;
 
 const RANDOM: [&str; 2] = ["x7Kq2mZp9Rt4Vw8c", "Hn3bY6dLs1Fg5JaE"];

@@ -1,6 +1,5 @@
 //! Warnings and refusals. Each names the fields, never their values, and says how to go on.
 
-use super::advice;
 use super::verdict::{Verdict, names};
 use crate::base::object::{Object, is_empty};
 use crate::base::text::{listed, shell_word};
@@ -11,6 +10,7 @@ use crate::jobs::protect::decide::{Author, FieldPlan, Plan, Reason, Ruling};
 use crate::jobs::protect::identity::Identity;
 use crate::jobs::protect::input::{Change, Cover, Kind, Role, Source};
 use crate::model::audit::Action;
+use crate::settings::advice::advice;
 use crate::settings::keys;
 use crate::settings::protect::Mode;
 

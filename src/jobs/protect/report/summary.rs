@@ -3,13 +3,13 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{advice, why_unreachable};
 use crate::fields::managed::{Deployers, Owners};
 use crate::fields::{Field, TOO_MANY_FIELDS};
 use crate::jobs::protect::decide::{Author, author};
 use crate::jobs::protect::identity::Identity;
 use crate::jobs::protect::input::{Cover, History, Policy, Sources};
 use crate::jobs::protect::ledger::Ledger;
+use crate::settings::advice::{advice, why_unreachable};
 use crate::settings::assigned::Assigned;
 use crate::settings::keys;
 use crate::settings::protect::{Mode, OnDelete};

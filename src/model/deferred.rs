@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::admission::{Operation, Response, Review};
 use crate::base::object::Object;
-use crate::base::text::{clipped, listed};
+use crate::base::text::clipped;
 use crate::settings::requirement::{Requirement, is_object_name};
 
 pub struct Problem {
@@ -14,17 +13,6 @@ pub struct Problem {
     pub list: &'static str,
     pub index: usize,
     pub message: String,
-}
-
-pub fn validate(review: &Review) -> Response {
-    let changes_spec = matches!(review.operation, Operation::Create | Operation::Update)
-        && review.object["spec"] != review.old_object["spec"];
-    match problems(&review.object, &review.namespace) {
-        problems if changes_spec && !problems.is_empty() => {
-            Response::refuse(&listed(problems.into_iter().map(|problem| problem.message)))
-        }
-        _ => Response::allow(),
-    }
 }
 
 /// `namespace` is empty if it is not known.
