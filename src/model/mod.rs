@@ -6,4 +6,5 @@ pub mod content;
 pub mod deferred;
 pub mod guard;
 pub mod location;
+pub mod marks;
 pub mod needs;

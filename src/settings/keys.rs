@@ -15,6 +15,7 @@ pub const REVISION: &str = "holdfast.dev/revision";
 pub const ON_DELETE: &str = "holdfast.dev/on-delete";
 pub const LEDGER: &str = "holdfast.dev/ledger";
 pub const UNLOCK: &str = "holdfast.dev/unlock";
+pub const GENERATED: &str = "holdfast.dev/generated";
 
 pub const HOLD: &str = "holdfast.dev/hold";
 pub const REQUIRES: &str = "holdfast.dev/requires";
@@ -75,7 +76,7 @@ fn complaint(section: &str, key: &str) -> Option<String> {
         return None;
     }
     let settings = || PROTECT_SETTINGS.into_iter().chain(HOLD_SETTINGS).chain(RELOAD_SETTINGS);
-    if settings().chain([LEDGER, UNLOCK, INHERITED, RELOAD_RECORD]).any(|known| known == key) {
+    if settings().chain([LEDGER, UNLOCK, GENERATED, INHERITED, RELOAD_RECORD]).any(|known| known == key) {
         let belongs = path(key)[1];
         return (belongs != section)
             .then(|| format!("{key} has no effect under {section}; move it to metadata.{belongs}"));

@@ -3,14 +3,18 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod adopt;
 mod certificates;
 mod chart;
+mod checksums;
 mod commands;
 mod deferred;
+mod generated;
 mod habits;
 mod hold;
 mod manifests;
 mod monitoring;
+mod no_harm_pods;
 mod order;
 mod protect_audit;
 mod protect_copies;
@@ -24,3 +28,4 @@ mod protection;
 mod reload;
 mod scan;
 mod tutorial;
+mod wait;

@@ -1,0 +1,1 @@
+//! Marks: what a render generates, and what becomes of it in a write.

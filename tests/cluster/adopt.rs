@@ -1,0 +1,1 @@
+//! Bringing holdfast to a cluster that is running.

@@ -1,0 +1,1 @@
+//! When the Pods behind a kept checksum roll.

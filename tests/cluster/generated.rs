@@ -1,0 +1,1 @@
+//! `protect: generated`, on a real API server.

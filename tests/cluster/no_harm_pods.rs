@@ -1,0 +1,1 @@
+//! What works for Pods without holdfast works with Hold and Reload.

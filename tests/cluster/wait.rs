@@ -1,0 +1,88 @@
+//! `wait`, `rollout` and `release`.
+
+use crate::support::*;
+use insta::assert_snapshot;
+
+fn both(printed: Printed) -> String {
+    format!("{}--- stderr\n{}", printed.stdout, printed.stderr)
+}
+
+#[test]
+fn wait_names_its_blockers_and_fails_fast() {
+    let (ns, _steady) = (ns(), steady().bind_to_scope());
+    let held = workload("Deployment", "app", uses_license()).labelled(HOLD, "enabled").labelled("part", "shop");
+    ns.apply(&list(&[held.clone(), plain_secret().named("other")])).ok();
+    eventually("a Pod", || ns.get("deployment/app")["status"]["updatedReplicas"] == 1);
+    assert_snapshot!(
+        "wait_timed_out",
+        both(ns.holdfast("wait deploy/app secrets/other cm/absent --timeout 1s").exits(1))
+    );
+    assert_eq!(
+        ns.holdfast("wait -l part=shop --timeout 0s -o json").exits(1).json()["items"][0]["status"],
+        "InProgress"
+    );
+    assert_says(&ns.holdfast("wait -l part=none --timeout 0s").exits(1).stderr, &["no object matches"]);
+    assert_says(&ns.holdfast("wait nothing/app").exits(2).stderr, &["no kind \"nothing\""]);
+    assert_says(&ns.holdfast("wait app").exits(2).stderr, &["KIND/NAME"]);
+
+    ns.apply(&held.with(json!({"spec": {"progressDeadlineSeconds": 1}}))).ok();
+    assert_says(
+        &ns.holdfast("wait deployment.apps/app cm/absent --timeout 1h").exits(1).stderr,
+        &["failed: 2 objects", "ProgressDeadlineExceeded"],
+    );
+}
+
+#[test]
+fn wait_follows_a_file_until_its_kind_object_and_condition_arrive() {
+    let ns = ns();
+    let widget = |ready| {
+        custom(&ns.group(), "Widget", "w", json!({}))
+            .with(json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}}))
+    };
+    let mut waiting = ns
+        .command(BINARY, "wait -f -")
+        .stdin(std::process::Stdio::piped())
+        .stdout(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
+    std::io::Write::write_all(&mut waiting.stdin.take().unwrap(), widget("False").to_string().as_bytes()).unwrap();
+    let mut lines =
+        std::io::BufRead::lines(std::io::BufReader::new(waiting.stdout.take().unwrap())).map(Result::unwrap);
+    assert_eq!(lines.next().unwrap(), "widget/w: its kind is not served");
+    ns.install_crd(&crd(&ns.group(), "Widget"));
+    for (ready, line) in [("False", "widget/w: Ready is False"), ("True", "widget/w: ready")] {
+        ns.apply(&widget(ready)).ok();
+        assert!(lines.any(|printed| printed == line));
+    }
+    assert!(waiting.wait().unwrap().success());
+}
+
+#[test]
+fn rollout_names_what_it_cannot_restart_and_a_dry_run_changes_nothing() {
+    let (ns, _steady) = (ns(), steady().bind_to_scope());
+    let consumer = |kind, name, spec: Value| workload(kind, name, uses_license()).with(json!({"spec": spec}));
+    let objects = [
+        plain_secret(),
+        consumer("Deployment", "web", json!({"replicas": 0})),
+        consumer("Deployment", "paused", json!({"paused": true})),
+        consumer("StatefulSet", "manual", json!({"updateStrategy": {"type": "OnDelete"}})),
+        consumer("Job", "migrate", json!({})),
+        pod(uses_license()),
+        deployment("unrelated:1"),
+    ];
+    ns.apply(&list(&objects)).ok();
+    let template = || ns.get("deployment/web")["spec"]["template"].clone();
+    let before = template();
+    assert_snapshot!("rollout_dry_run", both(ns.holdfast("rollout secret/license --dry-run").ok()));
+    assert_eq!(template(), before);
+    assert_says(
+        &ns.holdfast("rollout secret/license").exits(1).stdout,
+        &["deployment/web: restarting", "deployment/web: ready"],
+    );
+    assert_ne!(template(), before);
+    let frozen = consumer("Deployment", "frozen", json!({})).labelled(PROTECT, "true").setting("fields", "spec");
+    ns.apply(&frozen.setting("writers", "nobody")).ok();
+    assert_says(&ns.holdfast("rollout secret/license").exits(2).stderr, &["a webhook undid the change"]);
+    assert_says(&ns.holdfast("rollout configmap/license").exits(2).stderr, &["not found"]);
+    assert_says(&ns.holdfast("rollout deployment/web").exits(2).stderr, &["secret/NAME or configmap/NAME"]);
+}

@@ -1,0 +1,82 @@
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use insta::assert_snapshot;
+
+use super::*;
+
+#[test]
+fn audit_opens_the_first_format_and_merges_filters_and_counts() {
+    let printed = holdfast("audit -f audit-v1.jsonl", "").ok();
+    let mut settings = insta::Settings::clone_current();
+    settings.add_filter(r"\(\w+ ago\)", "(AGE ago)");
+    settings.bind(|| assert_snapshot!(format!("{}{}", printed.stdout, printed.stderr)));
+    let utf16: Vec<u8> = format!("\u{feff}{}", fixture("audit-v1.jsonl").replace('\n', "\r\n"))
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    assert_eq!(holdfast("audit", utf16).ok().stdout, printed.stdout);
+    let filters = [
+        ("-n shop", 4),
+        ("--name Secret/lic*", 4),
+        ("--user admin", 1),
+        ("--action denied,DELETED", 2),
+        ("--since 2026-01-05T09:30:00Z", 3),
+        ("--since 1h", 0),
+    ];
+    for (filter, records) in filters {
+        let report = holdfast(&format!("audit -f audit-v1.jsonl -o json {filter}"), "").ok().json();
+        assert_eq!(
+            (items(&report["items"]).iter().map(|row| row["count"].as_u64().unwrap()).sum::<u64>(), &report["skipped"]),
+            (records, &json!(2)),
+            "{filter}"
+        );
+    }
+    assert_says(&holdfast("audit --since yesterday", "").exits(2).stderr, &["such as 90s"]);
+}
+
+#[test]
+fn audit_streams_in_bounded_memory_and_ends_quietly_on_a_closed_pipe() {
+    let mut child = offline()
+        .args(["audit", "-f", "-"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let (mut stdin, stdout) = (std::io::BufWriter::new(child.stdin.take().unwrap()), child.stdout.take().unwrap());
+    let feeder = std::thread::spawn(move || {
+        (0..1_000_000).try_for_each(|index| {
+            writeln!(
+                stdin,
+                r#"{{"time":"2026-01-05T09:00:00.{index:06}Z","action":"kept","kind":"Secret","name":"s{index}"}}"#
+            )
+        })
+    });
+    let mut rows = BufReader::new(stdout).lines();
+    assert_says(&rows.nth(200_000).unwrap().unwrap(), &["secret/s199999"]);
+    assert!(memory_kib(child.id(), "VmHWM") < 100_000);
+    drop(rows);
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+    feeder.join().unwrap().unwrap_err();
+}
+
+#[test]
+fn audit_follows_a_growing_file() {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    let mut child = offline()
+        .args(["audit", "--follow", "-o", "json", "-f"])
+        .arg(file.path())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut rows = BufReader::new(child.stdout.take().unwrap()).lines();
+    for name in ["first", "second"] {
+        writeln!(file, "{}", json!({"time": "2026-01-05T09:00:00Z", "action": "kept", "kind": "Secret", "name": name}))
+            .unwrap();
+        assert_eq!(rows.next().unwrap().unwrap().parse::<Value>().unwrap()["name"], name);
+    }
+    child.kill().unwrap();
+    child.wait().unwrap();
+}

@@ -1,0 +1,17 @@
+use insta::assert_snapshot;
+
+use super::*;
+
+#[test]
+fn defer_wraps_what_lacks_a_crd_and_leaves_the_rest_byte_for_byte() {
+    let clean = fixture("manifests/clean.yaml");
+    assert_eq!(holdfast("defer", &clean).ok().stdout, clean);
+    let stream = format!(
+        "{clean}---\n# Source: shop/issuer.yaml\napiVersion: cert-manager.io/v1\nkind: Issuer\nmetadata: {{name: acme, namespace: shop}}\n"
+    );
+    let wrapped = holdfast("defer --rbac --requires secret/acme", &stream).ok().stdout;
+    assert_snapshot!(wrapped.strip_prefix(&clean).unwrap());
+    assert_eq!(holdfast("defer --rbac", &wrapped).ok().stdout, wrapped);
+    assert_says(&holdfast("defer --kind widgets", &clean).ok().stdout, &["name: widget-main"]);
+    assert_says(&holdfast("defer --kind Secret", &clean).exits(2).stderr, &["<stdin>:1:", "is a Secret"]);
+}

@@ -1,0 +1,1 @@
+//! `holdfast render`, and the stand-in for `helm`.
