@@ -16,6 +16,7 @@ mod fields;
 mod jobs;
 mod manifest;
 mod model;
+mod report;
 mod server;
 mod services;
 mod settings;

@@ -3,8 +3,9 @@
 use anyhow::{Context, Result};
 use kube::Client;
 
+use super::copies::{NEEDS_RIGHTS, no_copy_of, shelf};
+use super::named::Named;
 use super::output::{self, Outcome};
-use super::protected::{NEEDS_RIGHTS, Named, no_copy_of, shelf};
 use crate::cluster::discovery::Catalog;
 use crate::services::copies::Target;
 

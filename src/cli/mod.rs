@@ -3,12 +3,13 @@
 mod audit;
 mod check;
 mod connection;
+mod copies;
 mod defer;
+mod field_names;
 mod files;
 mod forget;
-mod install;
+mod named;
 mod output;
-mod protected;
 mod release;
 mod restore;
 mod rollout;

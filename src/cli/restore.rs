@@ -5,8 +5,10 @@ use jiff::Timestamp;
 use kube::Client;
 use serde_json::{Map, Value};
 
+use super::copies::{NEEDS_RIGHTS, no_copy_of, shelf};
+use super::field_names::{all_of, choose, group_by_object};
+use super::named::Named;
 use super::output::{self, Outcome};
-use super::protected::{NEEDS_RIGHTS, Named, all_of, choose, group_by_object, no_copy_of, shelf};
 use crate::base::json::unfolded_text;
 use crate::base::object::Object;
 use crate::base::text::{listed, quoted};

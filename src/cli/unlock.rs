@@ -4,8 +4,9 @@ use anyhow::{Context, Result, bail};
 use kube::Client;
 use serde_json::json;
 
+use super::field_names::{all_of, choose, group_by_object};
+use super::named::Named;
 use super::output::{self, Outcome};
-use super::protected::{Named, all_of, choose, group_by_object};
 use crate::base::object::Object;
 use crate::base::text::{listed, quoted};
 use crate::cluster::discovery::Catalog;

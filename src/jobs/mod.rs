@@ -1,5 +1,6 @@
 //! What holdfast does. No job imports another: what two share is in a lower layer.
 
+pub mod check;
 pub mod defer;
 pub mod hold;
 pub mod protect;

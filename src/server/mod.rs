@@ -36,7 +36,7 @@ use background::Background;
 use listener::{Shutdown, bind};
 use webhooks::Webhooks;
 
-pub const DEFAULT_NAMESPACE: &str = "holdfast-system";
+pub use crate::services::install::DEFAULT_NAMESPACE;
 /// The API server waits no longer for a review.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
 

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod copies;
 pub mod index;
+pub mod install;
 pub mod lookup;
 pub mod metrics;
 pub mod protections;

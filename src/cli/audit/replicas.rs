@@ -13,8 +13,9 @@ use serde_json::Value;
 use super::lines::{CHUNK_BYTES, Found, Sender, Splitter};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
-use crate::cli::{install, output};
+use crate::cli::output;
 use crate::cluster::Api;
+use crate::services::install;
 
 const POLL: Duration = Duration::from_secs(1);
 

@@ -1,40 +1,15 @@
-//! `holdfast status`: gathers what is protected, held and deferred.
+//! `holdfast status`.
 
-mod copies;
-mod events;
-mod excluded;
-mod expiry;
-mod health;
-mod hold;
-mod protections;
-mod reloads;
-mod render;
+mod text;
 
 use anyhow::Result;
-use futures::StreamExt;
 use jiff::Timestamp;
 use kube::Client;
-use serde::Serialize;
-use serde_json::Value;
 
 use super::output::{self, Outcome, Output};
 use super::targets::{kind_named, split_reference};
-use crate::base::kind::Kind;
-use crate::base::object::Object;
 use crate::cluster::discovery::Catalog;
-use crate::cluster::{Api, Selector};
-use crate::jobs::hold::UNSCHEDULED;
-use crate::jobs::protect::Summary;
-use crate::jobs::rollout::pods_of;
-use crate::model::needs::gate_position;
-use crate::services::copies::Target;
-use crate::services::lookup::Lookup;
-use crate::settings::assigned::Assigned;
-use crate::settings::keys;
-use crate::settings::protect::Mode;
-use expiry::KeptCertificate;
-use health::Health;
-use protections::{Protections, Scope};
+use crate::report::{self, Report};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -50,119 +25,18 @@ pub struct Args {
     output: Output,
 }
 
-#[derive(Default, Serialize)]
-struct Report {
-    install: Health,
-    protected: Vec<Protected>,
-    protections: Vec<protections::Reported>,
-    held: Vec<Waiting>,
-    deferred: Vec<Waiting>,
-    reloads: reloads::Reloads,
-    /// `None` without the right to list them.
-    copies: Option<Vec<copies::Saved>>,
-    events: Vec<events::Told>,
-    /// The object that was asked for does not exist.
-    #[serde(skip)]
-    is_missing: bool,
-    /// Kinds that could not be listed, for lack of rights or otherwise.
-    unreadable: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct Protected {
-    namespace: String,
-    object: String,
-    /// The name of the Protection that stands in for its label.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    protection: Option<String>,
-    #[serde(flatten)]
-    summary: Summary,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    certificates: Vec<KeptCertificate>,
-}
-
-#[derive(Serialize)]
-struct Waiting {
-    namespace: String,
-    object: String,
-    since: Option<Timestamp>,
-    /// Empty for a Deferred that is ready.
-    lacks: Vec<String>,
-}
-
 pub async fn run(args: &Args, client: &Client) -> Result<Outcome> {
     let catalog = Catalog::fetch(client).await?;
-    let mut report = Report { install: Health::gather(client).await, ..Report::default() };
-    let mut target = None;
-    let (objects, pods) = match &args.object {
-        None => {
-            gather_all(
-                client,
-                &catalog,
-                (!args.all_namespaces).then_some(client.default_namespace()),
-                &mut report.unreadable,
-            )
-            .await
-        }
-        Some(reference) => {
-            let (kind, name) = split_reference(reference)?;
-            let kind = kind_named(&catalog, kind)?;
-            let named = target.insert(Target::named(kind, client.default_namespace(), name));
-            report.events = events::about(client, named).await;
-            match Api::new(client, kind, Some(client.default_namespace())).get(name).await? {
-                Some(object) => {
-                    let pods = pods_of(client, &object).await?;
-                    (vec![object], pods)
-                }
-                None => return what_is_left(report, args, client, named).await,
-            }
-        }
+    let wanted = match args.object.as_deref().map(split_reference).transpose()? {
+        Some((kind, name)) => Some((kind_named(&catalog, kind)?, name)),
+        None => None,
     };
-
-    let (namespace, named) =
-        ((!args.all_namespaces).then_some(client.default_namespace()), args.object.as_ref().and(objects.first()));
-    report.reloads = reloads::Reloads::gather(client, namespace, named).await;
-    report.copies = copies::gather(client, &report.install.namespace, namespace, target.as_ref()).await;
-    if report.install.webhooks.as_ref().is_some_and(|parts| parts.contains(&"hold")) {
-        report.install.problems.extend(hold::problems(client, &report.install.namespace).await);
-        report.install.problems.extend(excluded::problems(client, &report.install, namespace, named).await);
+    let namespace = (!args.all_namespaces).then_some(client.default_namespace());
+    let report = report::gather(client, &catalog, namespace, wanted).await?;
+    if !report.is_missing {
+        print(&report, args)?;
+        return Ok(Outcome::success_if(report.is_all_well()));
     }
-    let scope = named.map_or(Scope::Namespace(namespace), Scope::Object);
-    let protections = Protections::gather(client, &catalog, scope, &report.install).await;
-    let mut all: Vec<&Value> = objects.iter().chain(&protections.named).collect();
-    all.sort_by_cached_key(|object| (object.namespace(), object.reference(), object.uid()));
-    all.dedup_by_key(|object| (object.namespace(), object.reference(), object.uid()));
-    for object in all {
-        report.protected.extend(protected(object, protections.assigned(object), &report.install, &catalog));
-        report.deferred.extend((object.kind() == "Deferred").then(|| deferred(object)));
-    }
-    report.protections = protections.reports;
-    report.unreadable.extend(protections.unreadable);
-    report.unreadable.sort();
-    report.unreadable.dedup();
-    let mut lookup = Lookup::new(client);
-    for pod in pods.iter().filter(|pod| gate_position(pod).is_some()) {
-        report.held.push(Waiting {
-            namespace: pod.namespace().into(),
-            object: pod.reference(),
-            since: pod.created(),
-            lacks: lookup.lacks(pod).await,
-        });
-    }
-
-    print(&report, args)?;
-    Ok(Outcome::success_if(
-        report.install.problems.is_empty()
-            && report.reloads.problems().is_empty()
-            && report.protections.iter().all(|one| one.problems.is_empty())
-            && report.protected.iter().all(|one| one.summary.problems.is_empty()),
-    ))
-}
-
-/// Of an object that does not exist: its copy, and the Events that tell how it went.
-async fn what_is_left(mut report: Report, args: &Args, client: &Client, target: &Target) -> Result<Outcome> {
-    report.is_missing = true;
-    report.copies = copies::gather(client, &report.install.namespace, None, Some(target)).await;
     if !report.events.is_empty() || report.copies.as_ref().is_some_and(|copies| !copies.is_empty()) {
         print(&report, args)?;
     }
@@ -175,75 +49,6 @@ fn print(report: &Report, args: &Args) -> std::io::Result<()> {
     if args.output.is_json() {
         output::json(report)
     } else {
-        render::print(report, args.object.as_deref(), Timestamp::now())
+        text::print(report, args.object.as_deref(), Timestamp::now())
     }
-}
-
-/// The labelled objects and Deferreds, and the unscheduled Pods.
-async fn gather_all(
-    client: &Client,
-    catalog: &Catalog,
-    namespace: Option<&str>,
-    unreadable: &mut Vec<String>,
-) -> (Vec<Value>, Vec<Value>) {
-    let searched = catalog.listable().filter(|kind| {
-        (kind.namespaced || namespace.is_none()) && !["Event", "ComponentStatus"].contains(&&*kind.name)
-    });
-    let labelled = searched.map(|kind| {
-        (kind, Selector { labels: if *kind == Kind::DEFERRED { "" } else { keys::PROTECT }, ..Selector::default() })
-    });
-    let pod = Kind::POD;
-    let lists =
-        futures::stream::iter(labelled.chain([(&pod, Selector { fields: UNSCHEDULED, ..Selector::default() })]));
-    let lists = lists
-        .map(async |(kind, selector)| (kind, selector, Api::new(client, kind, namespace).list(selector).await))
-        .buffered(16);
-    let (mut objects, mut pods) = (Vec::new(), Vec::new());
-    for (kind, selector, listed) in lists.collect::<Vec<_>>().await {
-        match listed {
-            Ok(found) if selector.fields == UNSCHEDULED => pods = found,
-            // What a controller made has only inherited the label, and its owner is listed.
-            Ok(found) => objects.extend(found.into_iter().filter(|object| !is_inheritor(object))),
-            Err(_) => unreadable.push(kind.plural.to_string()),
-        }
-    }
-    (objects, pods)
-}
-
-fn is_inheritor(object: &Value) -> bool {
-    crate::settings::advice::why_unreachable(object).is_some()
-        && (object.controller().is_some() || object.kind() == "Endpoints")
-}
-
-fn protected(object: &Value, assigned: Option<Assigned>, install: &Health, catalog: &Catalog) -> Option<Protected> {
-    let assigned = assigned.filter(|assigned| assigned.protects() && Mode::of(object).is_none());
-    let mut summary = Summary::of(object, assigned.as_ref())?;
-    if summary.mode != "disabled" {
-        let namespace = if object.kind() == "Namespace" { object.name() } else { object.namespace() };
-        // A Protection brings rules of its own.
-        let labelled_kind = catalog.kind_of(object).filter(|_| assigned.is_none());
-        summary.problems.extend(install.why_unprotected(namespace, labelled_kind));
-    }
-    let (reference, now) = (object.reference(), Timestamp::now());
-    let certificates = KeptCertificate::all_in(object, &summary, now);
-    summary.problems.extend(certificates.iter().filter(|one| one.due).map(|one| one.describe(&reference, now)));
-    let protection = assigned.map(|assigned| assigned.protection);
-    Some(Protected { namespace: object.namespace().into(), object: reference, protection, summary, certificates })
-}
-
-fn deferred(object: &Value) -> Waiting {
-    let unfinished = object["status"]["resources"].items().iter().filter(|resource| resource["state"] != "Applied");
-    let mut lacks: Vec<String> = unfinished
-        .map(|resource| {
-            format!("{}/{}: {}", resource.kind().to_lowercase(), resource["name"].text(), resource["message"].text())
-        })
-        .collect();
-    if object["status"]["observedGeneration"] != object["metadata"]["generation"] {
-        lacks = vec!["holdfast has not seen its latest spec; is it running with --enable-deferred?".into()];
-    }
-    let since = object
-        .condition("Ready")
-        .and_then(|ready| ready["lastTransitionTime"].text().parse().ok())
-        .or(object.created());
-    Waiting { namespace: object.namespace().into(), object: object.reference(), since, lacks }
 }

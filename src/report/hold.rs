@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use crate::base::kind::Kind;
 use crate::base::object::Object;
-use crate::cli::install;
 use crate::cluster::{Api, Selector};
 use crate::jobs::hold::rights;
+use crate::services::install;
 
 /// `own_namespace` is holdfast's.
 pub async fn problems(client: &Client, own_namespace: &str) -> Vec<String> {

@@ -1,29 +1,14 @@
-//! `holdfast check`: reads manifests, asks the rules, and reports by file and line.
+//! `holdfast check`: reads manifests, and prints the findings by file and line.
 
-mod assume;
-mod entries;
-mod finding;
-mod protecting;
-mod reloading;
-mod rules;
-mod spelling;
-mod supply;
-
-use std::cell::LazyCell;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde::Serialize;
 use serde_json::json;
 
 use super::output::{self, Outcome, Output, Tone};
-use crate::base::object::Object;
 use crate::base::text::counted;
-use crate::manifest::{self, Broken, Document, Lines};
-use assume::Assumption;
-use finding::Severity;
-use rules::Rules;
-use supply::Supply;
+use crate::jobs::check::{self, Assumption, Checked, Located, Severity};
+use crate::manifest::{self, Document};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -48,16 +33,6 @@ pub struct Args {
     output: Output,
 }
 
-#[derive(Serialize)]
-struct Located<'a> {
-    file: &'a str,
-    line: usize,
-    severity: Severity,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    object: String,
-    message: String,
-}
-
 pub fn run(args: &Args, namespace: Option<&str>) -> Result<Outcome> {
     let files = manifest::read_all(&args.files)?;
     let mut documents: Vec<(&str, Document<'_>)> = Vec::new();
@@ -69,44 +44,11 @@ pub fn run(args: &Args, namespace: Option<&str>) -> Result<Outcome> {
             }
         }
     }
-    let objects: Vec<_> = documents
-        .iter()
-        .flat_map(|(_, document)| document.content.iter().flat_map(manifest::objects))
-        .map(|placed| placed.object)
-        .collect();
-    let mut rules = Rules::new(Supply::of(&objects, namespace, &args.assume));
-
-    let mut findings = Vec::new();
-    for (file, document) in &documents {
-        let first = findings.len();
-        let lines = LazyCell::new(|| Lines::of(document));
-        match &document.content {
-            Err(Broken { line, problem }) => findings.push(Located {
-                file,
-                line: *line,
-                severity: Severity::Error,
-                object: String::new(),
-                message: (*problem).into(),
-            }),
-            Ok(content) => {
-                for placed in manifest::objects(content) {
-                    findings.extend(rules.judge(placed.object, document.text).into_iter().map(|finding| Located {
-                        file,
-                        line: lines.find(&placed.indices, &finding.path),
-                        severity: finding.severity,
-                        object: placed.object.reference(),
-                        message: finding.message,
-                    }));
-                }
-            }
-        }
-        findings[first..].sort_by_key(|finding| finding.line);
-    }
-    if objects.is_empty() && findings.is_empty() {
+    let Checked { objects, mut findings } = check::judge(&documents, namespace, &args.assume);
+    if objects == 0 && findings.is_empty() {
         // Usually a `helm template` that failed further up the pipe.
-        let file = files.first().map_or("<input>", |file| &file.name);
         findings.push(Located {
-            file,
+            file: files.first().map_or("<input>", |file| &file.name),
             line: 1,
             severity: Severity::Advice,
             object: String::new(),
@@ -115,7 +57,7 @@ pub fn run(args: &Args, namespace: Option<&str>) -> Result<Outcome> {
     }
 
     let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
-    let totals = Totals { objects: objects.len(), errors: count(Severity::Error), advice: count(Severity::Advice) };
+    let totals = Totals { objects, errors: count(Severity::Error), advice: count(Severity::Advice) };
     match report(&findings, &totals, &args.output) {
         // The verdict stands even if the reader has left.
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -5,11 +5,12 @@ use std::io;
 
 use jiff::Timestamp;
 
-use super::health::Health;
-use super::protections::Reported;
-use super::{Protected, Report, Waiting, copies};
 use crate::base::text::{age, listed};
 use crate::cli::output::{Table, Tone, line, note, say};
+use crate::report::health::Health;
+use crate::report::protections::Reported;
+use crate::report::reloads::Behind;
+use crate::report::{Protected, Report, Waiting, copies};
 use crate::settings::protect::OnDelete;
 
 pub fn print(report: &Report, named: Option<&str>, now: Timestamp) -> io::Result<()> {
@@ -29,7 +30,12 @@ pub fn print(report: &Report, named: Option<&str>, now: Timestamp) -> io::Result
     };
     section(&["NAMESPACE", "HELD", "FOR", "LACKS"], report.held.iter().map(waiting), 3)?;
     section(&["NAMESPACE", "DEFERRED", "FOR", "LACKS"], report.deferred.iter().map(waiting), 3)?;
-    report.reloads.print()?;
+    let behind = |Behind { namespace, object, standing }: &Behind| {
+        let (state, tone) =
+            if standing.obstacle.is_some() { ("cannot roll", Tone::Bad) } else { ("due", Tone::Notice) };
+        (vec![namespace.clone(), object.clone(), since(standing.since), listed(&standing.changed), state.into()], tone)
+    };
+    section(&["NAMESPACE", "RELOAD", "FOR", "CHANGED", "STATE"], report.reloads.0.iter().map(behind), 4)?;
     section(
         &["LAST", "COUNT", "EVENT"],
         report

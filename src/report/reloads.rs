@@ -1,7 +1,5 @@
 //! The reloads that are due, and the workloads that cannot roll.
 
-use std::io;
-
 use jiff::Timestamp;
 use kube::Client;
 use serde::Serialize;
@@ -9,8 +7,6 @@ use serde_json::Value;
 
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
-use crate::base::text::{age, listed};
-use crate::cli::output::{Table, Tone, line};
 use crate::cluster::{Api, Selector};
 use crate::jobs::reload::{self, Standing};
 use crate::services::protections::{Stored, assigned_by};
@@ -19,14 +15,14 @@ use crate::settings::reload::is_reloadable;
 const UNTRACKED: &str = "holdfast does not track it; is it running with --enable-reload? It skips kube-system, its own namespace and excluded ones";
 
 #[derive(Default, Serialize)]
-pub struct Reloads(Vec<Behind>);
+pub struct Reloads(pub Vec<Behind>);
 
 #[derive(Serialize)]
-struct Behind {
-    namespace: String,
-    object: String,
+pub struct Behind {
+    pub namespace: String,
+    pub object: String,
     #[serde(flatten)]
-    standing: Standing,
+    pub standing: Standing,
 }
 
 impl Reloads {
@@ -73,21 +69,6 @@ impl Reloads {
     pub fn problems(&self) -> Vec<String> {
         let blocked = self.0.iter().filter(|one| one.standing.obstacle.is_some());
         blocked.map(|one| format!("{}: {}", one.object, one.standing)).collect()
-    }
-
-    pub fn print(&self) -> io::Result<()> {
-        if self.is_empty() {
-            return Ok(());
-        }
-        let mut table = Table::new(&["NAMESPACE", "RELOAD", "FOR", "CHANGED", "STATE"]);
-        for Behind { namespace, object, standing } in &self.0 {
-            let since = standing.since.map(|since| age(Timestamp::now().duration_since(since))).unwrap_or_default();
-            let (state, tone) =
-                if standing.obstacle.is_some() { ("cannot roll", Tone::Bad) } else { ("due", Tone::Notice) };
-            table.row([namespace.clone(), object.clone(), since, listed(&standing.changed), state.into()], (4, tone));
-        }
-        line("")?;
-        table.print()
     }
 }
 

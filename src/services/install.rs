@@ -6,7 +6,8 @@ use serde_json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::{Api, Error, Selector};
-use crate::server::DEFAULT_NAMESPACE;
+
+pub const DEFAULT_NAMESPACE: &str = "holdfast-system";
 
 /// In the order of `Kind::OUR_CONFIGURATIONS`, with null for one that is not registered.
 pub async fn configurations(client: &Client) -> Result<Vec<Value>, Error> {

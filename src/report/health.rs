@@ -10,8 +10,8 @@ use serde_json::Value;
 use crate::base::certificate::Certificate;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
-use crate::cli::install;
 use crate::cluster::Api;
+use crate::services::install;
 use crate::services::reach::Reach;
 
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(7 * 24);
