@@ -104,7 +104,7 @@ impl Object for Value {
     }
 }
 
-/// Whether this is one of the built-in groups that applications deploy. `manifest::is_built_in` knows them all.
+/// Whether this is one of the built-in groups that applications deploy. `kind::is_built_in_group` knows them all.
 fn is_common(group: &str) -> bool {
     !group.contains('.') || ["networking.k8s.io", "rbac.authorization.k8s.io", "storage.k8s.io"].contains(&group)
 }

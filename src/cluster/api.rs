@@ -69,11 +69,11 @@ impl Api {
     }
 
     pub async fn get(&self, name: &str) -> Result<Option<Value>, Error> {
-        found(send(&self.client, self.request.get(&escaped(name), &GetParams::default())).await)
+        found(send(&self.client, self.request.get(name, &GetParams::default())).await)
     }
 
     pub async fn get_metadata(&self, name: &str) -> Result<Option<Value>, Error> {
-        found(send(&self.client, self.request.get_metadata(&escaped(name), &GetParams::default())).await)
+        found(send(&self.client, self.request.get_metadata(name, &GetParams::default())).await)
     }
 
     pub async fn list(&self, selector: Selector<'_>) -> Result<Vec<Value>, Error> {
@@ -107,15 +107,14 @@ impl Api {
     /// A PUT. It is a conflict unless the object's `resourceVersion` is still the stored one.
     pub async fn replace(&self, object: &Value) -> Result<Value, Error> {
         let params = PostParams { dry_run: false, field_manager: Some(MANAGER.into()) };
-        send(&self.client, self.request.replace(&escaped(object.name()), &params, object.to_string().into_bytes()))
-            .await
+        send(&self.client, self.request.replace(object.name(), &params, object.to_string().into_bytes())).await
     }
 
     /// A forced server-side apply.
     pub async fn apply(&self, object: &Value, manager: &str) -> Result<Value, Error> {
         send(
             &self.client,
-            self.request.patch(&escaped(object.name()), &PatchParams::apply(manager).force(), &Patch::Apply(object)),
+            self.request.patch(object.name(), &PatchParams::apply(manager).force(), &Patch::Apply(object)),
         )
         .await
     }
@@ -126,32 +125,26 @@ impl Api {
     }
 
     pub async fn merge_as(&self, name: &str, patch: &Value, manager: &str) -> Result<Value, Error> {
-        send(&self.client, self.request.patch(&escaped(name), &patch_params(manager), &Patch::Merge(patch))).await
+        send(&self.client, self.request.patch(name, &patch_params(manager), &Patch::Merge(patch))).await
     }
 
     pub async fn merge_status(&self, name: &str, patch: &Value) -> Result<Value, Error> {
-        send(
-            &self.client,
-            self.request.patch_subresource("status", &escaped(name), &patch_params(MANAGER), &Patch::Merge(patch)),
-        )
-        .await
+        send(&self.client, self.request.patch_subresource("status", name, &patch_params(MANAGER), &Patch::Merge(patch)))
+            .await
     }
 
     /// A failed `test` operation is a 422.
     pub async fn json_patch(&self, name: &str, operations: Value) -> Result<(), Error> {
         let patch = serde_json::from_value(operations).map_err(kube::Error::SerdeError)?;
-        send(
-            &self.client,
-            self.request.patch_metadata(&escaped(name), &patch_params(MANAGER), &Patch::Json::<()>(patch)),
-        )
-        .await
-        .map(drop)
+        send(&self.client, self.request.patch_metadata(name, &patch_params(MANAGER), &Patch::Json::<()>(patch)))
+            .await
+            .map(drop)
     }
 
     /// The dry run of an empty patch. It returns the object to someone who may patch it, and stores nothing.
     pub async fn get_by_patch(&self, name: &str) -> Result<Value, Error> {
         let (params, nothing) = (PatchParams::default().dry_run(), Patch::Merge(serde_json::json!({})));
-        send(&self.client, self.request.patch(&escaped(name), &params, &nothing)).await
+        send(&self.client, self.request.patch(name, &params, &nothing)).await
     }
 
     /// One watch of one object, which starts with the object as it is, and which the server ends after `seconds`.
@@ -164,7 +157,7 @@ impl Api {
 
     /// A Pod's log. Once it has started, it has no deadline.
     pub async fn log(&self, name: &str, params: &LogParams) -> Result<impl AsyncBufRead + use<>, Error> {
-        let request = self.request.logs(&escaped(name), params).map_err(kube::Error::BuildRequest)?;
+        let request = self.request.logs(name, params).map_err(kube::Error::BuildRequest)?;
         let body = Limits::CALL.succeed(&self.client, request).await?;
         Ok(body.into_data_stream().map_err(std::io::Error::other).into_async_read())
     }
@@ -182,7 +175,7 @@ impl Api {
     pub async fn delete(&self, name: &str, uid: &str) -> Result<(), Error> {
         let params =
             DeleteParams::background().preconditions(Preconditions { uid: Some(uid.into()), resource_version: None });
-        match send(&self.client, self.request.delete(&escaped(name), &params)).await {
+        match send(&self.client, self.request.delete(name, &params)).await {
             Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
             _ => Ok(()),
         }
@@ -192,7 +185,7 @@ impl Api {
     pub async fn delete_unchanged(&self, name: &str, uid: &str, resource_version: &str) -> Result<(), Error> {
         let unchanged = Preconditions { uid: Some(uid.into()), resource_version: Some(resource_version.into()) };
         let params = DeleteParams::background().preconditions(unchanged);
-        found(send(&self.client, self.request.delete(&escaped(name), &params)).await).map(drop)
+        found(send(&self.client, self.request.delete(name, &params)).await).map(drop)
     }
 }
 
@@ -270,6 +263,7 @@ fn patch_params(manager: &str) -> PatchParams {
     PatchParams { field_manager: Some(manager.into()), ..PatchParams::default() }
 }
 
+/// For the parts of a path that we build. kube escapes an object's name itself, and refuses one that is escaped already.
 fn escaped(segment: &str) -> String {
     utf8_percent_encode(segment, ESCAPED).to_string()
 }

@@ -11,6 +11,7 @@ mod write;
 
 use serde_json::Value;
 
+pub use crate::base::kind::is_built_in_group as is_built_in;
 pub use files::{read, read_all};
 pub use lines::Lines;
 pub use write::{Inline, to_yaml};
@@ -91,15 +92,6 @@ pub fn objects(content: &Value) -> Vec<Placed<'_>> {
 
 pub fn is_list(content: &Value) -> bool {
     content.kind().ends_with("List") && content["items"].is_array()
-}
-
-/// Whether every cluster serves this group. Some groups under k8s.io, such as the Gateway API's, come from CRDs.
-pub fn is_built_in(group: &str) -> bool {
-    const UNDER_K8S_IO: &str = "admissionregistration apiextensions apiregistration authentication authorization certificates coordination discovery \
-                                events flowcontrol.apiserver internal.apiserver networking node rbac.authorization resource scheduling storage storagemigration";
-    // A CRD's group must have a dot.
-    !group.contains('.')
-        || group.strip_suffix(".k8s.io").is_some_and(|name| UNDER_K8S_IO.split_whitespace().any(|known| known == name))
 }
 
 /// A line that starts with `---` always starts a document, even inside a quoted string.

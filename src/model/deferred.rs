@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use crate::base::kind::{is_built_in_group, is_possible_name};
 use crate::base::object::Object;
 use crate::base::text::clipped;
 use crate::settings::requirement::{Requirement, is_object_name};
@@ -56,10 +57,7 @@ fn fault(resource: &Value, namespace: &str) -> Option<&'static str> {
         "is another Deferred; list its resources here instead"
     } else if is_core && kind.ends_with("List") {
         "is a List; list its items here instead"
-    } else if matches!(name, "" | "." | "..")
-        || name.len() > 253
-        || name.contains(|c: char| matches!(c, '/' | '%') || c.is_control() || c.is_whitespace())
-    {
+    } else if !is_possible_name(name) || (!is_built_in_group(resource.group()) && is_beyond_custom_kinds(name)) {
         "needs a valid metadata.name"
     } else if !resource["metadata"]["namespace"].is_null() && !resource["metadata"]["namespace"].is_string() {
         "has a metadata.namespace that is not text; quote it"
@@ -70,4 +68,9 @@ fn fault(resource: &Value, namespace: &str) -> Option<&'static str> {
     } else {
         return None;
     })
+}
+
+/// A Role may be called anything. No CRD, and no aggregated API that we know of, takes such a name.
+fn is_beyond_custom_kinds(name: &str) -> bool {
+    name.len() > 253 || name.contains(|c: char| c.is_control() || c.is_whitespace())
 }

@@ -2,62 +2,28 @@
 
 use std::fmt;
 
+use crate::base::kind::{self, Kind};
 use crate::base::text::quoted;
 use crate::fields::pattern::Shape;
 
-const RBAC: &str = "rbac.authorization.k8s.io";
+/// Without a `group` these win over a custom kind of the same name, as in kubectl.
+fn known_kinds() -> impl Iterator<Item = &'static Kind> {
+    static PROTECTION: Kind = Kind::PROTECTION;
+    kind::BUILT_IN.iter().chain([&PROTECTION])
+}
 
-/// Kind, group and resource. Without a `group` these win over a custom kind of the same name, as in kubectl.
-const BUILT_IN: &[(&str, &str, &str)] = &[
-    ("Secret", "", "secrets"),
-    ("ConfigMap", "", "configmaps"),
-    ("Service", "", "services"),
-    ("ServiceAccount", "", "serviceaccounts"),
-    ("PersistentVolumeClaim", "", "persistentvolumeclaims"),
-    ("ResourceQuota", "", "resourcequotas"),
-    ("LimitRange", "", "limitranges"),
-    ("PodTemplate", "", "podtemplates"),
-    ("ReplicationController", "", "replicationcontrollers"),
-    ("Deployment", "apps", "deployments"),
-    ("StatefulSet", "apps", "statefulsets"),
-    ("DaemonSet", "apps", "daemonsets"),
-    ("Job", "batch", "jobs"),
-    ("CronJob", "batch", "cronjobs"),
-    ("HorizontalPodAutoscaler", "autoscaling", "horizontalpodautoscalers"),
-    ("Ingress", "networking.k8s.io", "ingresses"),
-    ("NetworkPolicy", "networking.k8s.io", "networkpolicies"),
-    ("PodDisruptionBudget", "policy", "poddisruptionbudgets"),
-    ("Role", RBAC, "roles"),
-    ("RoleBinding", RBAC, "rolebindings"),
-];
-
-const BY_CONTROLLERS: &str =
-    "controllers must be able to write it while holdfast is down; name the object that it comes from";
-const CLUSTER_WIDE: &str = "it belongs to no namespace; label it with holdfast.dev/protect instead";
-const NEVER_REVIEWED: &str = "the API server calls no webhook for it";
-
-/// Kind, group, and why no entry may name it.
-const REFUSED: &[(&str, &str, &str)] = &[
-    ("Pod", "", BY_CONTROLLERS),
-    ("Endpoints", "", BY_CONTROLLERS),
-    ("Event", "", BY_CONTROLLERS),
-    ("Event", "events.k8s.io", BY_CONTROLLERS),
-    ("ReplicaSet", "apps", BY_CONTROLLERS),
-    ("ControllerRevision", "apps", BY_CONTROLLERS),
-    ("EndpointSlice", "discovery.k8s.io", BY_CONTROLLERS),
-    ("Lease", "coordination.k8s.io", BY_CONTROLLERS),
-    ("Protection", "holdfast.dev", "it could then block its own repair"),
-    ("Namespace", "", CLUSTER_WIDE),
-    ("Node", "", CLUSTER_WIDE),
-    ("PersistentVolume", "", CLUSTER_WIDE),
-    ("ClusterRole", RBAC, CLUSTER_WIDE),
-    ("ClusterRoleBinding", RBAC, CLUSTER_WIDE),
-    ("StorageClass", "storage.k8s.io", CLUSTER_WIDE),
-    ("CustomResourceDefinition", "apiextensions.k8s.io", CLUSTER_WIDE),
-    ("APIService", "apiregistration.k8s.io", CLUSTER_WIDE),
-    ("MutatingWebhookConfiguration", "admissionregistration.k8s.io", NEVER_REVIEWED),
-    ("ValidatingWebhookConfiguration", "admissionregistration.k8s.io", NEVER_REVIEWED),
-];
+/// Why no entry may name this kind.
+fn refusal(kind: &Kind) -> Option<&'static str> {
+    Some(match &*kind.name {
+        "Pod" | "Endpoints" | "Event" | "ReplicaSet" | "ControllerRevision" | "EndpointSlice" | "Lease" => {
+            "controllers must be able to write it while holdfast is down; name the object that it comes from"
+        }
+        "Protection" => "it could then block its own repair",
+        _ if kind.group() == Kind::MUTATING_WEBHOOKS.group() => "the API server calls no webhook for it",
+        _ if !kind.namespaced => "it belongs to no namespace; label it with holdfast.dev/protect instead",
+        _ => return None,
+    })
+}
 
 /// The kind that an entry names.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,21 +55,24 @@ impl Target {
         // A custom group has a dot in it, so any other was meant for the built-in kind.
         let may_be = |known: &str| group.is_none_or(|group| group == known || !group.contains('.'));
         let is_named = |name: &str| name.eq_ignore_ascii_case(kind);
-        if let Some((kind, _, why)) = REFUSED.iter().find(|(name, group, _)| is_named(name) && may_be(group)) {
-            return Err(("kind", format!("a Protection cannot cover the kind {kind}: {why}")));
+        let is_meant = |known: &&Kind| is_named(&known.name) || (is_named(&known.plural) && refusal(known).is_none());
+        let Some(known) = known_kinds().filter(is_meant).find(|known| may_be(known.group())) else {
+            return Ok(Self { kind: kind.into(), group: group.map(Into::into), resource: None });
+        };
+        let name = &known.name;
+        if let Some(why) = refusal(known) {
+            Err(("kind", format!("a Protection cannot cover the kind {name}: {why}")))
+        } else if !is_named(name) {
+            Err(("kind", format!("{} is no kind; did you mean {name}?", quoted(kind))))
+        } else if group.is_some_and(|group| group != known.group()) {
+            Err(("group", format!("the group of {name} is {}; it can be left out", quoted(known.group()))))
+        } else {
+            Ok(Self { kind: name.to_string(), group: Some(known.group().into()), resource: Some(&known.plural) })
         }
-        match BUILT_IN.iter().find(|(name, group, resource)| (is_named(name) || is_named(resource)) && may_be(group)) {
-            Some((name, ..)) if !is_named(name) => {
-                Err(("kind", format!("{} is no kind; did you mean {name}?", quoted(kind))))
-            }
-            Some((name, known, _)) if group.is_some_and(|group| group != *known) => {
-                Err(("group", format!("the group of {name} is {}; it can be left out", quoted(known))))
-            }
-            Some((name, group, resource)) => {
-                Ok(Self { kind: (*name).into(), group: Some((*group).into()), resource: Some(resource) })
-            }
-            None => Ok(Self { kind: kind.into(), group: group.map(Into::into), resource: None }),
-        }
+    }
+
+    fn built_in(&self) -> Option<&'static Kind> {
+        kind::built_in(self.group.as_ref()?, &self.kind)
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {
@@ -124,12 +93,12 @@ impl Target {
 
     /// Whether Reload can restart its Pods.
     pub fn can_roll(&self) -> bool {
-        matches!(self.resource, Some("deployments" | "statefulsets" | "daemonsets"))
+        self.built_in().is_some_and(Kind::can_roll)
     }
 
     /// Whether its objects may be called what a DNS name may not, such as `system:reader`.
     pub(super) fn has_free_names(&self) -> bool {
-        matches!(self.resource, Some("roles" | "rolebindings" | "poddisruptionbudgets"))
+        self.built_in().is_some_and(Kind::has_free_names)
     }
 }
 
