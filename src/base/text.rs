@@ -39,10 +39,29 @@ pub fn quoted(text: &str) -> String {
 
 /// As one argument of a command that someone may paste into a shell.
 pub fn shell_word(text: &str) -> String {
-    if text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c)) {
-        return text.into();
+    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c)) {
+        text.into()
+    } else if text.chars().any(acts_on_terminals) {
+        // In plain quotes, the escapes that make it printable would become part of the word.
+        format!("$'{}'", text.as_bytes().escape_ascii())
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
     }
-    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// An object or some of its keys, for a hint that works when it is pasted: `secret/license:password -n shop`.
+///
+/// `namespace` is empty for a cluster-scoped object.
+#[allow(dead_code)]
+pub fn object_arguments(reference: &str, keys: &[&str], namespace: &str) -> String {
+    let mut words: Vec<String> = keys.iter().map(|key| shell_word(&format!("{reference}:{key}"))).collect();
+    if words.is_empty() {
+        words.push(shell_word(reference));
+    }
+    if !namespace.is_empty() {
+        words.push(format!("-n {}", shell_word(namespace)));
+    }
+    words.join(" ")
 }
 
 /// `a, b and 3 more`
@@ -83,6 +102,16 @@ mod tests {
     #[test]
     fn what_a_terminal_would_act_on_is_escaped() {
         assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é"), "a\\u{1b}[2J\\n\\u{9b}\\u{202e}é");
+    }
+
+    #[test]
+    fn a_hint_gives_a_shell_the_very_names() {
+        assert_eq!(object_arguments("role/app:leader", &["rules"], "shop"), "role/app:leader:rules -n shop");
+        for name in ["a b", "it's", "$(id) `id` \\n", "a\n'b\"\x1b[2Jé", "*", ""] {
+            let hint = printable(&object_arguments(name, &[], "")).into_owned();
+            let echoed = std::process::Command::new("bash").args(["-c", &format!("printf '[%s]' {hint}")]).output();
+            assert_eq!(String::from_utf8(echoed.unwrap().stdout).unwrap(), format!("[{name}]"));
+        }
     }
 
     #[test]

@@ -6,12 +6,14 @@ use console::{Style, measure_text_width};
 use serde::Serialize;
 
 use crate::base::text::printable;
+use crate::manifest;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     #[default]
     Text,
     Json,
+    Yaml,
 }
 
 #[derive(Debug, clap::Args)]
@@ -21,7 +23,25 @@ pub struct Output {
     output: Format,
 }
 
+#[allow(dead_code)]
 impl Output {
+    pub fn format(&self) -> Format {
+        self.output
+    }
+
+    pub fn is_text(&self) -> bool {
+        self.output == Format::Text
+    }
+
+    /// The result for a program to read: YAML if that was asked for, and otherwise JSON.
+    pub fn print(&self, result: &impl Serialize) -> anyhow::Result<()> {
+        match self.output {
+            Format::Yaml => io::stdout().write_all(manifest::to_yaml(&serde_json::to_value(result)?)?.as_bytes())?,
+            Format::Json | Format::Text => json(result)?,
+        }
+        Ok(())
+    }
+
     pub fn is_json(&self) -> bool {
         self.output == Format::Json
     }

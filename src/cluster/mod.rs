@@ -11,6 +11,9 @@ mod projection;
 pub mod tasks;
 pub mod watch;
 
+use std::time::Duration;
+
+use backon::ExponentialBuilder;
 use kube::Client;
 
 pub use api::{Api, Selector, field_value, impersonating, pod_selector};
@@ -23,4 +26,10 @@ pub struct Clients {
     pub calls: Client,
     /// Also for the lists that they start from.
     pub watches: Client,
+}
+
+/// Pauses for `backon` that double up to `longest`, and never run out.
+#[allow(dead_code)]
+pub const fn doubling(first: Duration, longest: Duration) -> ExponentialBuilder {
+    ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times()
 }
