@@ -5,10 +5,18 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::base::json::{folded_text, unfold};
+use crate::fields::Draft;
 
 #[derive(Default)]
 pub struct Patch {
     operations: Vec<u8>,
+}
+
+impl Draft<'_> {
+    pub fn patch(&self) -> Patch {
+        let (incoming, sections) = self.edits();
+        Patch::overlay(incoming, sections)
+    }
 }
 
 impl Patch {

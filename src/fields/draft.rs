@@ -2,9 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::admission::Patch;
 use crate::base::object::{self, Object};
-use crate::settings::keys;
 
 pub struct Draft<'a> {
     incoming: &'a Value,
@@ -25,9 +23,8 @@ impl<'a> Draft<'a> {
         self.edited.entry(section).or_insert_with(|| self.incoming[section].clone())
     }
 
-    /// Sets one of our labels or annotations, or with `None` removes it. Copies nothing if it is so already.
-    pub fn set_key(&mut self, key: &str, text: Option<&str>) {
-        let [section, path @ ..] = keys::path(key);
+    /// Sets a label or annotation, or with `None` removes it. Copies nothing if it is so already.
+    pub fn set_text(&mut self, [section, path @ ..]: [&str; 3], text: Option<&str>) {
         if self.section(section).at(&path).as_str() == text {
             return;
         }
@@ -45,7 +42,8 @@ impl<'a> Draft<'a> {
         whole.into()
     }
 
-    pub fn patch(&self) -> Patch {
-        Patch::overlay(self.incoming, &self.edited)
+    /// The incoming object, and the sections that replace its own.
+    pub fn edits(&self) -> (&Value, &Map<String, Value>) {
+        (self.incoming, &self.edited)
     }
 }

@@ -5,11 +5,10 @@ use std::cmp::Ordering;
 use serde_json::Value;
 
 use super::field::{Field, Item, Pair, Place, Step};
-use super::name::{self, Label, Part};
-use super::pairing;
+use super::path::{Label, Segment};
+use super::{name, pairing};
 use crate::base::object::{LAST_APPLIED, Object};
-use crate::fields::pattern::{Pattern, Segment, Shape};
-use crate::settings::keys;
+use crate::fields::pattern::{Pattern, Shape};
 
 /// Bytes of names and paths, found or searched. A wildcard repeats its parent's name for every child, so without a bound
 /// a small object could cost gigabytes. This is about 70,000 keys of a Secret.
@@ -23,6 +22,11 @@ const LOOKS_PER_PAIRING: usize = 8;
 
 pub const TOO_MANY_FIELDS: &str =
     "the protected fields are too many, or their names too long; name fewer in holdfast.dev/fields, or their parent";
+
+/// No pattern names such a key: our own have their own rules, and kubectl needs its record to be true.
+pub fn is_bookkeeping(key: &str) -> bool {
+    key.starts_with("holdfast.dev/") || key == LAST_APPLIED
+}
 
 /// Every field that a pattern names in either object. `None` if they are too many.
 pub fn resolve<'a>(patterns: &[Pattern], objects: Pair<'a>, shape: Shape) -> Option<Vec<Field<'a>>> {
@@ -80,33 +84,34 @@ impl<'a> Finder<'a> {
         std::mem::take(&mut self.found)
     }
 
-    fn follow(&mut self, parts: Vec<Part>) -> Option<Field<'a>> {
+    fn follow(&mut self, parts: Vec<Segment>) -> Option<Field<'a>> {
         let mut here = self.objects;
         for part in parts {
             here = match part {
-                Part::Key(key) => {
+                Segment::Key(key) => {
                     let (key, _) = here.stored?.as_object()?.get_key_value(&key)?;
                     self.push_key(key);
                     here.get(key)
                 }
-                Part::Item(label) => {
-                    let (label, item) = self.labelled_item(label, here.lists())?;
+                Segment::Item(label) => {
+                    let (label, item) = self.labelled_item(&label, here.lists())?;
                     self.push_item(&label, item);
                     item.values()
                 }
+                Segment::Any | Segment::Glob(_) => return None,
             };
         }
         here.stored.and(Some(Field { name: self.name.clone(), path: self.path.clone(), values: here }))
     }
 
-    fn labelled_item(&mut self, label: Label, lists: [&'a [Value]; 2]) -> Option<(Label, Item<'a>)> {
-        let stored_at = match &label {
+    fn labelled_item(&mut self, label: &Label, lists: [&'a [Value]; 2]) -> Option<(Label, Item<'a>)> {
+        let stored_at = match label {
             Label::Position(position) => *position,
             Label::Unnamed(skipped) => self.search(lists[0], 1, *skipped, |item| !item["name"].is_string())?,
-            Label::Matching { conditions, skipped } => {
+            Label::Matching { conditions, skipped, .. } => {
                 let item = self.matching_item(conditions, *skipped, lists);
                 if *skipped == 0 {
-                    return Some((label, item));
+                    return Some((label.clone(), item));
                 }
                 item.stored_at?
             }
@@ -175,10 +180,11 @@ impl<'a> Finder<'a> {
             Segment::Glob(glob) => {
                 self.visit_keys(1 + glob.pattern_chars().len() / 2, |key| glob.matches(key), rest, here)
             }
-            Segment::Item(conditions) => {
-                let item = self.matching_item(conditions, 0, here.lists());
-                if item.values().exists() {
-                    self.enter_item(&Label::Matching { conditions: conditions.clone(), skipped: 0 }, item, rest);
+            Segment::Item(label) => {
+                if let Some((label, item)) = self.labelled_item(label, here.lists())
+                    && item.values().exists()
+                {
+                    self.enter_item(&label, item, rest);
                 }
             }
         }
@@ -211,8 +217,7 @@ impl<'a> Finder<'a> {
     }
 
     fn enter_key(&mut self, key: &'a str, rest: &[Segment], here: Pair<'a>) {
-        // Our own keys have their own rules, and kubectl needs its record to be true.
-        if !key.starts_with(keys::PREFIX) && key != LAST_APPLIED {
+        if !is_bookkeeping(key) {
             let length = self.name.len();
             self.push_key(key);
             self.visit_and_leave(length, rest, here.get(key));

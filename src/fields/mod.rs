@@ -8,11 +8,13 @@ mod finder;
 pub mod managed;
 mod name;
 mod pairing;
+mod path;
 pub mod pattern;
 mod put_back;
 
 pub use draft::Draft;
-pub use field::{Field, Pair, Place, Step};
-pub use finder::{Finder, TOO_MANY_FIELDS, resolve};
+pub use field::{Field, Item, Pair, Place, Step};
+pub use finder::{Finder, TOO_MANY_FIELDS, is_bookkeeping, resolve};
 pub use name::wanted_for;
+pub use path::{Label, Segment};
 pub use put_back::{put_back, with_values_of};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::field::{Item, Peers};
-use super::name::Label;
+use super::path::Label;
 use crate::base::json::folded_text;
 use crate::base::object::Object;
 
@@ -45,9 +45,10 @@ fn by_name(lists: [&[Value]; 2]) -> Vec<(Label, Item<'_>)> {
     let mut items = Vec::with_capacity(places.len());
     for ((peers, skipped), [stored_at, incoming_at]) in places {
         let (label, is_unique) = match peers {
-            Peers::Named(name) => {
-                (Label::Matching { conditions: vec![("name".into(), name.into())], skipped }, skipped == 0)
-            }
+            Peers::Named(name) => (
+                Label::Matching { conditions: vec![("name".into(), name.into())], skipped, seen_at: None },
+                skipped == 0,
+            ),
             Peers::Unnamed | Peers::All => (Label::Unnamed(skipped), false),
         };
         items.push((label, Item { lists, stored_at, incoming_at, counted_among: (!is_unique).then_some(peers) }));

@@ -2,21 +2,12 @@
 
 use serde_json::Value;
 
+use super::path::Label;
+pub use super::path::Segment;
 use crate::base::object::Object;
 
 pub const FORMS: &str = r#"data.tls.crt, spec.replicas, spec, metadata.annotations["a.b/c"], spec.ports[name=web].nodePort, or * for any key or item"#;
 const MAX_SEGMENTS: usize = 64;
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Segment {
-    Key(String),
-    /// Every key or list item.
-    Any,
-    /// The keys that match a name with `*` in it.
-    Glob(wildmatch::WildMatchPattern<'*', '\0'>),
-    /// The list item that has these keys and values.
-    Item(Vec<(String, String)>),
-}
 
 pub type Pattern = Vec<Segment>;
 
@@ -126,7 +117,8 @@ fn bracketed(inside: &str) -> Result<(Segment, &str), &'static str> {
         (plain && !key.is_empty() && !value.is_empty()).then(|| (key.to_owned(), value.to_owned()))
     };
     let conditions: Option<Vec<_>> = selector.split(',').map(condition).collect();
-    Ok((Segment::Item(conditions.ok_or("a list item is named by [key=value] or [*]")?), tail))
+    let conditions = conditions.ok_or("a list item is named by [key=value] or [*]")?;
+    Ok((Segment::Item(Label::first_matching(conditions)), tail))
 }
 
 fn quoted_key(text: &str) -> Option<(String, &str)> {

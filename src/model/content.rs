@@ -45,9 +45,13 @@ pub fn as_stored(mut object: Value) -> Value {
 
 /// The field's value as its reader gets it: out of base64, where the kind or the content says that it is in that.
 pub fn text_at(object: &Value, location: &Location) -> String {
-    let text = location.find(object).map(text_in).unwrap_or_default();
-    let is_encoded =
-        matches!((Shape::of(object), &location.keys()[..]), (Shape::Secret, ["data", _]) | (_, ["binaryData", _]));
+    location.find(object).map(|value| text_of(value, location, Shape::of(object))).unwrap_or_default()
+}
+
+/// `text_at`, for a value that is at hand.
+pub fn text_of(value: &Value, location: &Location, shape: Shape) -> String {
+    let text = text_in(value);
+    let is_encoded = matches!((shape, &location.keys()[..]), (Shape::Secret, ["data", _]) | (_, ["binaryData", _]));
     let text = if is_encoded { decoded(text) } else { text };
     if text.starts_with(PEM_START_IN_BASE64) { decoded(text) } else { text }
 }

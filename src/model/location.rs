@@ -1,78 +1,112 @@
 //! Where a field is in an object, and how Protect and Argo CD spell that.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use serde_json::Value;
 
 use crate::base::object::{LAST_APPLIED, Object};
-use crate::fields::pattern::{self, Pattern, Segment, Shape};
-use crate::fields::{Field, Pair, resolve};
+use crate::fields::pattern::{self, Shape};
+use crate::fields::{Field, Item, Label, Pair, Segment, Step, is_bookkeeping};
 use crate::model::needs;
 use crate::settings::keys;
 
 /// What may tell a list's items apart, best first. These get printed, so none is a likely home of a secret.
 const IDENTITIES: [&str; 5] = ["name", "port", "containerPort", "mountPath", "host"];
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Step {
-    Key(String),
-    /// Without an identity, the item is spelt `[*]`.
-    Item {
-        index: usize,
-        identity: Option<(&'static str, Value)>,
-    },
+/// The items of one list, by what tells them apart.
+pub struct Identities<'v> {
+    list: &'v [Value],
+    /// The position of the first item with each identity and value.
+    first: HashMap<(&'v str, String), usize>,
 }
 
-impl Step {
-    /// The step to `list[index]`, by an identity that `other`, the same item in another version, has too.
-    pub fn to_item(list: &[Value], index: usize, other: &Value) -> Self {
-        let identifies = |key: &&str| {
-            let value = &other[*key];
-            is_spellable(value) && list.iter().position(|item| item[*key] == *value) == Some(index)
-        };
-        Self::Item { index, identity: IDENTITIES.into_iter().find(identifies).map(|key| (key, other[key].clone())) }
+impl<'v> Identities<'v> {
+    pub fn of(list: &'v [Value]) -> Self {
+        let mut first = HashMap::new();
+        for (index, item) in list.iter().enumerate() {
+            for key in IDENTITIES.into_iter().filter(|key| !item[*key].is_null()) {
+                first.entry((key, bare(&item[key]))).or_insert(index);
+            }
+        }
+        Self { list, first }
     }
 
-    pub fn follow<'v>(&self, parent: &'v Value) -> Option<&'v Value> {
-        match self {
-            Self::Key(key) => parent.get(key),
-            Self::Item { identity: Some((key, value)), .. } => parent.items().iter().find(|item| item[*key] == *value),
-            Self::Item { index, identity: None } => parent.get(index),
+    /// The segment to the item at `index`, by an identity that `other`, the same item in another version, has too.
+    pub fn segment(&self, index: usize, other: &Value) -> Segment {
+        let identifies =
+            |key: &&str| is_spellable(&other[*key]) && self.first.get(&(*key, bare(&other[*key]))) == Some(&index);
+        Segment::Item(IDENTITIES.into_iter().find(identifies).map_or(Label::Position(index), |key| Label::Matching {
+            conditions: vec![(key.into(), bare(&other[key]))],
+            skipped: 0,
+            seen_at: Some(index),
+        }))
+    }
+
+    /// The item that `segment`, made for another version of this list, names here.
+    pub fn follow(&self, segment: &Segment) -> Option<&'v Value> {
+        match identity(segment) {
+            Some((key, value)) => self.list.get(*self.first.get(&(key, value.into()))?),
+            None => self.list.get(position(segment, self.list)?),
         }
     }
 }
 
+/// The segment to each item of `list`.
+pub fn items(list: &[Value]) -> Vec<Segment> {
+    let identities = Identities::of(list);
+    list.iter().enumerate().map(|(index, item)| identities.segment(index, item)).collect()
+}
+
+fn identity(segment: &Segment) -> Option<(&str, &str)> {
+    let Segment::Item(Label::Matching { conditions, .. }) = segment else { return None };
+    conditions.first().map(|(key, value)| (key.as_str(), value.as_str()))
+}
+
+fn position(segment: &Segment, list: &[Value]) -> Option<usize> {
+    match segment {
+        Segment::Item(Label::Position(index)) => (*index < list.len()).then_some(*index),
+        Segment::Item(Label::Matching { conditions, seen_at, .. }) => {
+            let matches =
+                |item: &Value| conditions.iter().all(|(key, text)| item.get(key).is_some_and(|own| bare(own) == *text));
+            seen_at.filter(|index| list.get(*index).is_some_and(matches)).or_else(|| list.iter().position(matches))
+        }
+        _ => None,
+    }
+}
+
+fn follow<'v>(parent: &'v Value, segment: &Segment) -> Option<&'v Value> {
+    match segment {
+        Segment::Key(key) => parent.get(key),
+        item => parent.get(position(item, parent.items())?),
+    }
+}
+
+/// The path to one field: keys, and the list items that `Identities` names. One without an identity is spelt `[*]`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Location(pub Vec<Step>);
+pub struct Location(pub Vec<Segment>);
 
 impl Location {
     pub fn of_keys(keys: &[&str]) -> Self {
-        Self(keys.iter().map(|key| Step::Key((*key).into())).collect())
+        Self(keys.iter().map(|key| Segment::Key((*key).into())).collect())
     }
 
-    pub fn then(&self, step: Step) -> Self {
-        Self(self.0.iter().cloned().chain([step]).collect())
+    pub fn then(&self, segment: Segment) -> Self {
+        Self(self.0.iter().cloned().chain([segment]).collect())
     }
 
     pub fn find<'v>(&self, object: &'v Value) -> Option<&'v Value> {
-        self.0.iter().try_fold(object, |parent, step| step.follow(parent))
-    }
-
-    /// The value nearest to it that `object` has on the way there.
-    pub fn nearest<'v>(&self, object: &'v Value) -> &'v Value {
-        let (Ok(nearest) | Err(nearest)) =
-            self.0.iter().try_fold(object, |parent, step| step.follow(parent).ok_or(parent));
-        nearest
+        self.0.iter().try_fold(object, follow)
     }
 
     /// Whether this is the key that tells its list item from the others.
     pub fn is_an_identity(&self) -> bool {
-        matches!(&self.0[..], [.., Step::Item { identity: Some((identity, _)), .. }, Step::Key(key)] if identity == key)
+        matches!(&self.0[..], [.., item, Segment::Key(key)] if identity(item).is_some_and(|(own, _)| own == key))
     }
 
-    /// The steps as keys, with an empty one for each list item.
+    /// The segments as keys, with an empty one for each list item.
     pub fn keys(&self) -> Vec<&str> {
-        self.0.iter().map(|step| if let Step::Key(key) = step { key.as_str() } else { "" }).collect()
+        self.0.iter().map(|segment| if let Segment::Key(key) = segment { key.as_str() } else { "" }).collect()
     }
 
     /// Whether this is something that a manifest sets, rather than the server's or holdfast's own bookkeeping.
@@ -110,9 +144,9 @@ impl Location {
     /// If its spelling names the same field of other list items too, the item that it cannot single out.
     pub fn item_spelt_widely<'v>(&self, object: &'v Value) -> Option<&'v Value> {
         let mut parent = object;
-        for step in &self.0 {
-            let child = step.follow(parent)?;
-            if matches!(step, Step::Item { identity: None, .. }) && parent.items().len() > 1 {
+        for segment in &self.0 {
+            let child = follow(parent, segment)?;
+            if parent.items().len() > 1 && identity(segment).is_none() {
                 return Some(child);
             }
             parent = child;
@@ -125,12 +159,12 @@ impl Location {
         let is_data_key = self.data_key(shape).is_some();
         let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_' || (c == '.' && is_data_key);
         let mut text = String::new();
-        for step in &self.0 {
-            let _ = match step {
-                Step::Key(key) if key.is_empty() || !key.chars().all(is_plain) => write!(text, "[{}]", json(key)),
-                Step::Key(key) => write!(text, "{}{key}", if text.is_empty() { "" } else { "." }),
-                Step::Item { identity: Some((key, value)), .. } => write!(text, "[{key}={}]", bare(value)),
-                Step::Item { identity: None, .. } => write!(text, "[*]"),
+        for segment in &self.0 {
+            let _ = match segment {
+                Segment::Key(key) if key.is_empty() || !key.chars().all(is_plain) => write!(text, "[{}]", json(key)),
+                Segment::Key(key) => write!(text, "{}{key}", if text.is_empty() { "" } else { "." }),
+                Segment::Item(label @ Label::Matching { .. }) => write!(text, "[{label}]"),
+                _ => write!(text, "[*]"),
             };
         }
         text
@@ -139,45 +173,50 @@ impl Location {
     /// Whether Protect reads the spelling back as this very field.
     pub fn can_be_spelt(&self, object: &Value) -> bool {
         let shape = Shape::of(object);
-        pattern::parse(&self.spelling(shape), shape).is_ok_and(|pattern| self.among(pattern, object).is_some())
+        let Ok(pattern) = pattern::parse(&self.spelling(shape), shape) else { return false };
+        let agree = |(own, read): (&Segment, &Segment)| match own {
+            Segment::Key(key) => own == read && !is_bookkeeping(key),
+            _ => identity(own) == identity(read),
+        };
+        pattern.len() == self.0.len() && self.0.iter().zip(&pattern).all(agree) && self.find(object).is_some()
     }
 
     /// As Protect sees it. `None` if `object` lacks it.
     pub fn field_of<'v>(&self, object: &'v Value) -> Option<Field<'v>> {
-        let segment = |step: &Step| match step {
-            Step::Key(key) => Segment::Key(key.clone()),
-            Step::Item { identity: Some((key, value)), .. } => Segment::Item(vec![((*key).into(), bare(value))]),
-            Step::Item { identity: None, .. } => Segment::Any,
-        };
-        self.among(self.0.iter().map(segment).collect(), object)
-    }
-
-    /// This field, if it is one of those that `pattern` names.
-    fn among<'v>(&self, pattern: Pattern, object: &'v Value) -> Option<Field<'v>> {
-        let own = self.find(object)?;
-        let named = resolve(&[pattern], Pair::same(object), Shape::of(object))?;
-        named.into_iter().find(|field| field.values.stored.is_some_and(|value| std::ptr::eq(value, own)))
+        let (mut path, mut here) = (Vec::with_capacity(self.0.len()), object);
+        for segment in &self.0 {
+            path.push(match segment {
+                Segment::Key(key) => Step::Key(here.as_object()?.get_key_value(key)?.0),
+                item => {
+                    let at = position(item, here.items());
+                    Step::Item(Item { lists: [here.items(); 2], stored_at: at, incoming_at: at, counted_among: None })
+                }
+            });
+            here = follow(here, segment)?;
+        }
+        Some(Field { name: self.spelling(Shape::of(object)), path, values: Pair::same(here) })
     }
 
     /// RFC 6901. `None` inside a list, where a position would not last.
     pub fn json_pointer(&self) -> Option<String> {
-        let token = |step: &Step| match step {
-            Step::Key(key) => Some(format!("/{}", key.replace('~', "~0").replace('/', "~1"))),
-            Step::Item { .. } => None,
+        let token = |segment: &Segment| match segment {
+            Segment::Key(key) => Some(format!("/{}", key.replace('~', "~0").replace('/', "~1"))),
+            _ => None,
         };
         self.0.iter().map(token).collect()
     }
 
     pub fn jq_path(&self) -> String {
-        let filter = |step: &Step| match step {
-            Step::Key(key)
-                if key.starts_with(char::is_alphabetic) && key.bytes().all(|c| c.is_ascii_alphanumeric()) =>
-            {
-                format!(".{key}")
+        let is_word =
+            |key: &str| key.starts_with(char::is_alphabetic) && key.bytes().all(|c| c.is_ascii_alphanumeric());
+        let filter = |segment: &Segment| match (segment, identity(segment)) {
+            (Segment::Key(key), _) if is_word(key) => format!(".{key}"),
+            (Segment::Key(key), _) => format!(".{}", json(key)),
+            (_, Some((key, value))) if value.parse::<i64>().is_ok() => {
+                format!("[]? | select((.{key} | tostring) == {}) | ", json(value))
             }
-            Step::Key(key) => format!(".{}", json(key)),
-            Step::Item { identity: Some((key, value)), .. } => format!("[]? | select(.{key} == {value}) | "),
-            Step::Item { identity: None, .. } => "[]?".into(),
+            (_, Some((key, value))) => format!("[]? | select(.{key} == {}) | ", json(value)),
+            (_, None) => "[]?".into(),
         };
         self.0.iter().map(filter).collect::<String>().trim_end_matches(" | ").into()
     }

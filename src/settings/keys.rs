@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::base::object::Object;
 use crate::base::text::{clipped, quoted};
+use crate::fields::Draft;
 
 pub const PREFIX: &str = "holdfast.dev/";
 
@@ -54,6 +55,13 @@ pub fn getter<'a>(object: &'a Value) -> impl Fn(&str) -> Option<&'a str> + Copy 
     let metadata = &object["metadata"];
     let (labels, annotations) = (&metadata["labels"], &metadata["annotations"]);
     move |key| (if is_label(key) { labels } else { annotations })[key].as_str()
+}
+
+impl Draft<'_> {
+    /// Sets one of our labels or annotations, or with `None` removes it.
+    pub fn set_key(&mut self, key: &str, text: Option<&str>) {
+        self.set_text(path(key), text);
+    }
 }
 
 /// A key that is meant for holdfast and has no effect.

@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::Value;
 
 use crate::base::object::{Object, is_empty};
-use crate::model::location::{Location, Step};
+use crate::fields::Segment;
+use crate::model::location::{Identities, Location};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Difference {
@@ -30,7 +31,7 @@ fn visit(location: &Location, first: Option<&Value>, second: Option<&Value>, fou
     match (first, second) {
         (Some(Value::Object(first)), Some(Value::Object(second))) => {
             for key in first.keys().chain(second.keys()).collect::<BTreeSet<_>>() {
-                visit(&location.then(Step::Key(key.clone())), first.get(key), second.get(key), found);
+                visit(&location.then(Segment::Key(key.clone())), first.get(key), second.get(key), found);
             }
         }
         (Some(Value::Array(first)), Some(Value::Array(second))) => visit_lists(location, first, second, found),
@@ -57,9 +58,10 @@ fn visit_lists(location: &Location, first: &[Value], second: &[Value], found: &m
     } else if !pairs.is_sorted_by_key(|(_, in_second)| in_second) {
         found.push((location.clone(), Difference::Order));
     }
+    let identities = Identities::of(first);
     for (index, other) in pairs.into_iter().filter(|(index, other)| first[*index] != second[*other]) {
-        let step = Step::to_item(first, index, &second[other]);
-        visit(&location.then(step), Some(&first[index]), Some(&second[other]), found);
+        let item = identities.segment(index, &second[other]);
+        visit(&location.then(item), Some(&first[index]), Some(&second[other]), found);
     }
 }
 

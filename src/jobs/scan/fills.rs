@@ -8,11 +8,12 @@ use serde_json::Value;
 use super::finding::{Cause, Suspect};
 use super::helm::Recorded;
 use crate::base::object::{self, LAST_APPLIED, Object, is_empty};
+use crate::fields::Segment;
 use crate::fields::managed::{Deployers, Entry, Manager, Owners, is_kubectl, locate, owned_path, string_data_path};
 use crate::fields::pattern::Shape;
-use crate::model::content::{as_stored, text_at};
+use crate::model::content::{as_stored, text_of};
 use crate::model::guard::Coverage;
-use crate::model::location::{Location, Step};
+use crate::model::location::{self, Identities, Location};
 
 /// They write what they would write again, so nothing of theirs is ever lost.
 const CONTROL_PLANE: &[&str] = &[
@@ -64,7 +65,10 @@ pub fn suspects(
     }
     let Some(managed) = Managed::of(object, recorded, deployers, kept) else { return Vec::new() };
     let mut found = Vec::new();
-    visit_values(&mut Location::default(), object, &mut |location| found.extend(managed.suspect(location)));
+    let manifest = managed.manifest.as_ref().map(|(manifest, _)| manifest);
+    visit_values(&mut Location::default(), object, manifest, &mut |location, declared| {
+        found.extend(managed.suspect(location, declared));
+    });
     found
 }
 
@@ -128,9 +132,9 @@ impl<'a> Managed<'a> {
             && entries.iter().all(|entry| !entry.is_apply && !is_the_creator(entry))
     }
 
-    fn suspect(&self, location: &Location) -> Option<Suspect> {
+    fn suspect(&self, location: &Location, in_manifest: Option<&Value>) -> Option<Suspect> {
         let is_data = location.data_key(Shape::of(self.object)).is_some();
-        let declared = self.declared(location);
+        let declared = self.declared(location, in_manifest);
         let is_exposed = match declared {
             Declared::Same => false,
             Declared::Empty | Declared::Other => true,
@@ -163,14 +167,13 @@ impl<'a> Managed<'a> {
         Some(Suspect { location: location.clone(), cause: Cause::Filled, evidence, cautions, obstacle })
     }
 
-    fn declared(&self, location: &Location) -> Declared {
-        let Some((manifest, _)) = &self.manifest else { return Declared::Unknown };
-        let is_empty_list = |value: &Value| value.as_array().is_some_and(Vec::is_empty);
-        match location.find(manifest) {
-            None if is_empty_list(location.nearest(manifest)) => Declared::Empty,
+    fn declared(&self, location: &Location, in_manifest: Option<&Value>) -> Declared {
+        let text = |value| text_of(value, location, Shape::of(self.object));
+        match in_manifest {
+            _ if self.manifest.is_none() => Declared::Unknown,
             None => Declared::Nothing,
             Some(value) if is_empty(Some(value)) || is_empty_list(value) => Declared::Empty,
-            Some(_) if text_at(manifest, location) == text_at(self.object, location) => Declared::Same,
+            Some(value) if Some(text(value)) == location.find(self.object).map(text) => Declared::Same,
             Some(_) => Declared::Other,
         }
     }
@@ -211,19 +214,37 @@ fn has_placeholder(manifest: &Value) -> bool {
     manifest == "" || manifest.entries().any(|(key, child)| key != "metadata" && has_placeholder(child))
 }
 
-/// Each value that is not empty, and no map or list of maps.
-fn visit_values(location: &mut Location, value: &Value, visit: &mut impl FnMut(&Location)) {
-    let children: Vec<(Step, &Value)> = match value {
+fn is_empty_list(value: &Value) -> bool {
+    value.as_array().is_some_and(Vec::is_empty)
+}
+
+/// Each value that is not empty, and no map or list of maps, with what the manifest has in its place.
+fn visit_values(
+    location: &mut Location,
+    value: &Value,
+    declared: Option<&Value>,
+    visit: &mut impl FnMut(&Location, Option<&Value>),
+) {
+    let children: Vec<(Segment, &Value, Option<&Value>)> = match value {
         _ if is_empty(Some(value)) || !location.is_content() || location.is_an_identity() => return,
-        Value::Object(map) => map.iter().map(|(key, child)| (Step::Key(key.clone()), child)).collect(),
-        Value::Array(list) if list.iter().all(Value::is_object) => {
-            list.iter().enumerate().map(|(index, item)| (Step::to_item(list, index, item), item)).collect()
+        Value::Object(map) => {
+            let declared = |key| declared.and_then(|map| map.get(key));
+            map.iter().map(|(key, child)| (Segment::Key(key.clone()), child, declared(key))).collect()
         }
-        _ => return visit(location),
+        Value::Array(list) if list.iter().all(Value::is_object) => {
+            let declared = Identities::of(declared.map_or(&[], Object::items));
+            let with_declared = |(segment, item)| {
+                let declared = declared.follow(&segment);
+                (segment, item, declared)
+            };
+            location::items(list).into_iter().zip(list).map(with_declared).collect()
+        }
+        _ => return visit(location, declared),
     };
-    for (step, child) in children {
-        location.0.push(step);
-        visit_values(location, child, visit);
+    for (segment, child, declared_child) in children {
+        location.0.push(segment);
+        // An empty list is the placeholder of all that gets into it.
+        visit_values(location, child, declared_child.or(declared.filter(|list| is_empty_list(list))), visit);
         location.0.pop();
     }
 }
