@@ -4,7 +4,7 @@ ON_A_NODE := scripts/with-tools $(CONTROL_PLANE) kube-scheduler kubelet helm4 --
 # Most tests wait for a server, so more of them than there are cores can run at once.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: demo playground test test-tools test-install test-node test-upgrade bench bench-node bench-limit fuzz lint reference images
+.PHONY: demo playground test test-tools test-install test-node test-upgrade bench bench-node bench-limit fuzz lint manifests reference images
 
 demo:
 	cargo build --locked
@@ -31,7 +31,7 @@ test-node: images
 	$(ON_A_NODE) cargo test --frozen --test node -- --test-threads 1 $(ARGS)
 
 # FROM is the commit of the release to upgrade from.
-FROM := f9d9be2
+FROM := 998ad41
 test-upgrade: images
 	scripts/build-test-images $(TARGET)/images $(FROM)
 	cargo test --locked --test upgrade --no-run
@@ -59,6 +59,11 @@ lint:
 	rustfmt --check --edition 2024 fuzz/parsers.rs
 	cargo clippy --locked --all-targets --test tools --test node --test upgrade --bench time_to_ready -- -D warnings
 	shellcheck scripts/* .ci/run certs/own-ca/issue
+	scripts/with-tools helm4 -- scripts/render-manifests --check
+
+# The chart is the source of the Kustomize files.
+manifests:
+	scripts/with-tools helm4 -- scripts/render-manifests
 
 reference:
 	WRITE_REFERENCE=1 cargo test --locked --test offline the_reference

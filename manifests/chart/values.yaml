@@ -20,7 +20,7 @@ deferred:
 reload:
   enabled: false
 
-# The copies for on-delete: keep. Without their rights, a delete under keep is refused.
+# The copies that a delete or an overwrite saves. Without their rights a delete only warns, and one under keep is refused.
 copies:
   enabled: true
   # Empty means 30d.
@@ -35,7 +35,7 @@ deployers: []
 logLevel: ""
 
 webhook:
-  # For every webhook configuration.
+  # For every webhook configuration that ships.
   annotations: {}
   # Nothing is protected, held or reloaded in these, as in holdfast's own namespace.
   excludeNamespaces: []

@@ -1,3 +1,4 @@
+# Rendered from manifests/chart/templates/deferred/crd.yaml by `make manifests`. Edit that file, not this one.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

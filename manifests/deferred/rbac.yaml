@@ -1,3 +1,4 @@
+# Rendered from manifests/chart/templates/deferred/rbac.yaml by `make manifests`. Edit that file, not this one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -18,4 +19,4 @@ metadata:
     app.kubernetes.io/name: holdfast
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: holdfast-defer}
 subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: holdfast-system}
+  - {kind: ServiceAccount, name: holdfast, namespace: "holdfast-system"}

@@ -1,3 +1,4 @@
+# Rendered from manifests/chart/templates/hold/rbac.yaml by `make manifests`. Edit that file, not this one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -26,26 +27,26 @@ metadata:
     app.kubernetes.io/name: holdfast
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: holdfast-hold}
 subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: holdfast-system}
+  - {kind: ServiceAccount, name: holdfast, namespace: "holdfast-system"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: holdfast-hold
-  namespace: holdfast-system
+  namespace: "holdfast-system"
   labels:
     app.kubernetes.io/name: holdfast
 rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [holdfast-timed-out], verbs: [patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [holdfast-timed-out, holdfast-passed-jobs], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: holdfast-hold
-  namespace: holdfast-system
+  namespace: "holdfast-system"
   labels:
     app.kubernetes.io/name: holdfast
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: holdfast-hold}
 subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: holdfast-system}
+  - {kind: ServiceAccount, name: holdfast, namespace: "holdfast-system"}

@@ -1,18 +1,18 @@
+# Rendered from manifests/chart/templates/hold/webhooks.yaml by `make manifests`. Edit that file, not this one.
 # Hold fails open. Selectors cannot say "or", so each way of opting in has its own webhook.
-# IfNeeded calls us again after a later webhook has injected a sidecar.
+# IfNeeded calls us again after a later webhook has injected a sidecar. holdfast copies these entries to its secret path.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: holdfast-hold
   labels:
     app.kubernetes.io/name: holdfast
-  annotations:
-    admissions.enforcer/disabled: "true"
+  annotations: {"admissions.enforcer/disabled":"true"}
 webhooks:
   - name: namespace.hold.holdfast.dev
     admissionReviewVersions: [v1]
     clientConfig:
-      service: {name: holdfast, namespace: holdfast-system, path: /mutate/hold/namespace}
+      service: {name: holdfast, namespace: "holdfast-system", path: /mutate/hold/namespace}
     failurePolicy: Ignore
     sideEffects: None
     timeoutSeconds: 5
@@ -24,13 +24,13 @@ webhooks:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, holdfast-system]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","holdfast-system"]}
         - {key: holdfast.dev/hold, operator: Exists}
         - {key: holdfast.dev/hold, operator: NotIn, values: [disabled, "false"]}
   - name: pod.hold.holdfast.dev
     admissionReviewVersions: [v1]
     clientConfig:
-      service: {name: holdfast, namespace: holdfast-system, path: /mutate/hold}
+      service: {name: holdfast, namespace: "holdfast-system", path: /mutate/hold}
     failurePolicy: Ignore
     sideEffects: None
     timeoutSeconds: 5
@@ -42,11 +42,11 @@ webhooks:
         - {key: holdfast.dev/hold, operator: Exists}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, holdfast-system]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","holdfast-system"]}
   - name: workload.hold.holdfast.dev
     admissionReviewVersions: [v1]
     clientConfig:
-      service: {name: holdfast, namespace: holdfast-system, path: /mutate/hold}
+      service: {name: holdfast, namespace: "holdfast-system", path: /mutate/hold}
     failurePolicy: Ignore
     sideEffects: None
     timeoutSeconds: 5
@@ -57,7 +57,7 @@ webhooks:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, holdfast-system]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","holdfast-system"]}
     matchConditions:
       # An objectSelector cannot see a template's labels.
       - name: has-hold-settings

@@ -1,25 +1,4 @@
-# The rights for on-delete: keep. Without them everything else works, and a delete under keep is refused.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: holdfast-copies
-  namespace: holdfast-system
-  labels:
-    app.kubernetes.io/name: holdfast
-rules:
-  - {apiGroups: [""], resources: [secrets], verbs: [get, list, create, update, patch, delete]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: holdfast-copies
-  namespace: holdfast-system
-  labels:
-    app.kubernetes.io/name: holdfast
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: holdfast-copies}
-subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: holdfast-system}
----
+# Rendered from manifests/chart/templates/protect/copies.yaml by `make manifests`. Edit that file, not this one.
 # A copy goes only to the namespace that it came from, and to a creator who may get the object.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -39,4 +18,26 @@ metadata:
     app.kubernetes.io/name: holdfast
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: holdfast-copies}
 subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: holdfast-system}
+  - {kind: ServiceAccount, name: holdfast, namespace: "holdfast-system"}
+---
+# The rights to save copies. Without them a delete only warns, and one under on-delete: keep is refused.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: holdfast-copies
+  namespace: "holdfast-system"
+  labels:
+    app.kubernetes.io/name: holdfast
+rules:
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, create, update, patch, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: holdfast-copies
+  namespace: "holdfast-system"
+  labels:
+    app.kubernetes.io/name: holdfast
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: holdfast-copies}
+subjects:
+  - {kind: ServiceAccount, name: holdfast, namespace: "holdfast-system"}

@@ -1,8 +1,32 @@
+# Rendered from manifests/chart/templates/protect/deployment.yaml by `make manifests`. Edit that file, not this one.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: holdfast
+  labels:
+    app.kubernetes.io/name: holdfast
+value: 1000000000
+description: Protected writes fail while holdfast is down, so it outranks every workload.
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: holdfast
+  namespace: "holdfast-system"
+  labels:
+    app.kubernetes.io/name: holdfast
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: holdfast
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: holdfast
-  namespace: holdfast-system
+  namespace: "holdfast-system"
   labels:
     app.kubernetes.io/name: holdfast
 spec:
@@ -14,13 +38,12 @@ spec:
       app.kubernetes.io/name: holdfast
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: holdfast
+      labels: {"app.kubernetes.io/name":"holdfast"}
     spec:
       serviceAccountName: holdfast
-      priorityClassName: holdfast
+      priorityClassName: "holdfast"
       enableServiceLinks: false
-      nodeSelector: {kubernetes.io/os: linux}
+      nodeSelector: {"kubernetes.io/os":"linux"}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -37,14 +60,17 @@ spec:
                 labelSelector:
                   matchLabels: {app.kubernetes.io/name: holdfast}
       securityContext:
-        # The image names the user. OpenShift refuses a Pod that does.
         runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       containers:
         - name: holdfast
-          image: holdfast:0.1.0
+          image: "holdfast:0.1.0"
           imagePullPolicy: IfNotPresent
-          args: [serve, --namespace=$(POD_NAMESPACE), --shutdown-delay=5s]
+          args:
+            - serve
+            - --namespace=$(POD_NAMESPACE)
+            - --shutdown-delay=5s
           env:
             - name: POD_NAMESPACE
               valueFrom:
@@ -61,36 +87,14 @@ spec:
             httpGet: {path: /healthz, port: ops}
             periodSeconds: 10
             timeoutSeconds: 5
-          # No CPU limit: throttling would stall the API server's writes.
-          # The memory limit leaves room for the costliest review that holdfast accepts. Ordinary ones need a few MiB.
           resources:
-            requests: {cpu: 50m, memory: 64Mi}
-            limits: {memory: 256Mi}
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 50m
+              memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: holdfast
-  namespace: holdfast-system
-  labels:
-    app.kubernetes.io/name: holdfast
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      app.kubernetes.io/name: holdfast
----
-apiVersion: scheduling.k8s.io/v1
-kind: PriorityClass
-metadata:
-  name: holdfast
-  labels:
-    app.kubernetes.io/name: holdfast
-value: 1000000000
-description: Protected writes fail while holdfast is down, so it outranks every workload.

@@ -1,8 +1,9 @@
+# Rendered from manifests/chart/templates/protect/rbac.yaml by `make manifests`. Edit that file, not this one.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: holdfast
-  namespace: holdfast-system
+  namespace: "holdfast-system"
   labels:
     app.kubernetes.io/name: holdfast
 ---
@@ -14,16 +15,20 @@ metadata:
     app.kubernetes.io/name: holdfast
 rules:
   - {apiGroups: [""], resources: [events], verbs: [create, get, patch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: holdfast
-  labels:
-    app.kubernetes.io/name: holdfast
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: holdfast}
-subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: holdfast-system}
+  # The shipped configurations, which holdfast's own are made from.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [holdfast, holdfast-hold, holdfast-deferred, holdfast-reload, holdfast-protection]
+    verbs: [get, list, watch]
+  # Its own. A server-side apply that creates is authorized by name. Some clusters ask for delete to set an owner.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [hold-fast-labelled, holdfast-named, holdfast-returning, holdfast-workloads]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [holdfast-check-create, holdfast-check-update, holdfast-check-delete]
+    verbs: [get, list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -40,18 +45,39 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  name: holdfast
+  labels:
+    app.kubernetes.io/name: holdfast
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: holdfast}
+subjects:
+  - {kind: ServiceAccount, name: holdfast, namespace: "holdfast-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
   name: holdfast-ca-bundle
   labels:
     app.kubernetes.io/name: holdfast
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: holdfast-ca-bundle}
 subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: holdfast-system}
+  - {kind: ServiceAccount, name: holdfast, namespace: "holdfast-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: holdfast
+  namespace: "holdfast-system"
+  labels:
+    app.kubernetes.io/name: holdfast
+rules:
+  # The secret path waits until no replica of an earlier release runs.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: holdfast-ca
-  namespace: holdfast-system
+  namespace: "holdfast-system"
   labels:
     app.kubernetes.io/name: holdfast
 rules:
@@ -62,10 +88,21 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
+  name: holdfast
+  namespace: "holdfast-system"
+  labels:
+    app.kubernetes.io/name: holdfast
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: holdfast}
+subjects:
+  - {kind: ServiceAccount, name: holdfast, namespace: "holdfast-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
   name: holdfast-ca
-  namespace: holdfast-system
+  namespace: "holdfast-system"
   labels:
     app.kubernetes.io/name: holdfast
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: holdfast-ca}
 subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: holdfast-system}
+  - {kind: ServiceAccount, name: holdfast, namespace: "holdfast-system"}

@@ -1,8 +1,9 @@
+# Rendered from manifests/chart/templates/protect/service.yaml by `make manifests`. Edit that file, not this one.
 apiVersion: v1
 kind: Service
 metadata:
   name: holdfast
-  namespace: holdfast-system
+  namespace: "holdfast-system"
   labels:
     app.kubernetes.io/name: holdfast
 spec:

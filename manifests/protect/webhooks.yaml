@@ -1,31 +1,32 @@
-# Protect fails closed for all but a plain CREATE, so it matches as little as it can: labelled objects only.
-# There is no caBundle here on purpose. holdfast maintains it, and a re-apply must not fight over it.
+# Rendered from manifests/chart/templates/protect/webhooks.yaml by `make manifests`. Edit that file, not this one.
+# What ships is public, and only checks. holdfast copies these entries into configurations of its own, which have a secret
+# path and do the work; see docs/security.md. Until those are in force, as in an upgrade, the routes here do it.
+# There is no caBundle on purpose. holdfast maintains it, and a re-apply must not fight over it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: holdfast
   labels:
     app.kubernetes.io/name: holdfast
-  annotations:
-    admissions.enforcer/disabled: "true"
+  annotations: {"admissions.enforcer/disabled":"true"}
 webhooks:
   - name: protect.holdfast.dev
     admissionReviewVersions: [v1]
     clientConfig:
-      service: {name: holdfast, namespace: holdfast-system, path: /mutate/protect}
+      service: {name: holdfast, namespace: "holdfast-system", path: /mutate/protect}
     failurePolicy: Fail
     sideEffects: NoneOnDryRun
     timeoutSeconds: 10
     # A second call would see our own repair of managedFields, and mistake the writer.
     reinvocationPolicy: Never
     rules:
-      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: ["CREATE","UPDATE"]}
     objectSelector:
       matchExpressions:
         - {key: holdfast.dev/protect, operator: Exists}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [holdfast-system]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["holdfast-system"]}
     matchConditions:
       - name: not-teardown-or-garbage-collection
         expression: >-
@@ -42,23 +43,25 @@ webhooks:
           request.operation == 'UPDATE' ||
           (has(object.metadata.annotations) && 'holdfast.dev/on-delete' in object.metadata.annotations
           && object.metadata.annotations['holdfast.dev/on-delete'].matches('(?i)keep'))
+      - name: something-changes
+        expression: object != oldObject
   # A CREATE overwrites nothing, so a cluster restore need not wait for holdfast.
   - name: create.protect.holdfast.dev
     admissionReviewVersions: [v1]
     clientConfig:
-      service: {name: holdfast, namespace: holdfast-system, path: /mutate/protect}
+      service: {name: holdfast, namespace: "holdfast-system", path: /mutate/protect}
     failurePolicy: Ignore
     sideEffects: NoneOnDryRun
     timeoutSeconds: 5
     reinvocationPolicy: Never
     rules:
-      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE]}
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: ["CREATE"]}
     objectSelector:
       matchExpressions:
         - {key: holdfast.dev/protect, operator: Exists}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [holdfast-system]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["holdfast-system"]}
     matchConditions:
       - name: not-teardown-or-garbage-collection
         expression: >-
@@ -81,24 +84,23 @@ metadata:
   name: holdfast
   labels:
     app.kubernetes.io/name: holdfast
-  annotations:
-    admissions.enforcer/disabled: "true"
+  annotations: {"admissions.enforcer/disabled":"true"}
 webhooks:
   - name: protect.holdfast.dev
     admissionReviewVersions: [v1]
     clientConfig:
-      service: {name: holdfast, namespace: holdfast-system, path: /validate/protect}
+      service: {name: holdfast, namespace: "holdfast-system", path: /validate/protect}
     failurePolicy: Fail
     sideEffects: NoneOnDryRun
     timeoutSeconds: 10
     rules:
-      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [UPDATE, DELETE]}
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: ["UPDATE","DELETE"]}
     objectSelector:
       matchExpressions:
         - {key: holdfast.dev/protect, operator: Exists}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [holdfast-system]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["holdfast-system"]}
     matchConditions:
       - name: not-teardown-or-garbage-collection
         expression: >-
@@ -109,6 +111,5 @@ webhooks:
         expression: >-
           !(request.resource.group + '/' + request.resource.resource in ['/pods', '/endpoints', 'apps/replicasets',
           'apps/controllerrevisions', 'discovery.k8s.io/endpointslices'])
-      # Spares the second call for a re-apply that the mutating webhook made a no-op.
       - name: something-changes
         expression: request.operation == 'DELETE' || object != oldObject

@@ -1,3 +1,4 @@
+# Rendered from manifests/chart/templates/protection/crd.yaml by `make manifests`. Edit that file, not this one.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -35,6 +36,9 @@ spec:
               type: object
               required: [objects]
               properties:
+                observe:
+                  type: boolean
+                  description: Only record what holdfast would have done. No write is changed or refused, and none fails while holdfast is down.
                 objects:
                   type: array
                   description: The first entry that names an object counts. An object's own label wins over all.
@@ -60,19 +64,23 @@ spec:
                         maxLength: 253
                       protect:
                         type: string
-                        description: As the label holdfast.dev/protect. Use write-once for what a chart generates.
-                        enum: [write-once, create-only, filled, disabled]
+                        description: As the label holdfast.dev/protect. Use generated, as holdfast scan writes it, for what a chart makes up.
+                        enum: [write-once, create-only, filled, generated, disabled]
                       fields:
                         type: array
                         description: What is protected, such as data.password. The default is each key of a Secret or ConfigMap.
                         items: {type: string, minLength: 1}
+                      generated:
+                        type: object
+                        description: The marks of the fields that a chart makes up. holdfast scan writes them; do not edit them.
+                        x-kubernetes-preserve-unknown-fields: true
                       onOverwrite:
                         type: string
                         description: Put the stored value back (keep, the default), refuse the write (deny), or only record it (warn).
                         enum: [keep, deny, warn]
                       onDelete:
                         type: string
-                        description: Let a delete through (allow, the default), refuse it (deny), or save the values for the next create (keep).
+                        description: By default a delete saves a copy. keep always gives it to the next create, deny refuses the delete, and allow saves nothing.
                         enum: [allow, deny, keep]
                       writers:
                         type: array

@@ -1,3 +1,4 @@
+# Rendered from manifests/chart/templates/protection/rbac.yaml by `make manifests`. Edit that file, not this one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -7,44 +8,11 @@ metadata:
 rules:
   - {apiGroups: [holdfast.dev], resources: [protections], verbs: [list, watch]}
   - {apiGroups: [holdfast.dev], resources: [protections/status], verbs: [patch]}
-  # The webhooks that holdfast writes reach it as this one does.
-  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [holdfast], verbs: [list, watch]}
+  # A replica of an earlier release fills these, and holdfast empties them once its own are in force.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [holdfast-assigned-create, holdfast-assigned-update, holdfast-assigned-delete, holdfast-reload-assigned]
     verbs: [get, list, watch, patch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: holdfast-protection
-  labels:
-    app.kubernetes.io/name: holdfast
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: holdfast-protection}
-subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: holdfast-system}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: holdfast-protection
-  namespace: holdfast-system
-  labels:
-    app.kubernetes.io/name: holdfast
-rules:
-  # For a dry run, which shows whether the API server uses the latest webhooks.
-  - {apiGroups: [holdfast.dev], resources: [protections], verbs: [create]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: holdfast-protection
-  namespace: holdfast-system
-  labels:
-    app.kubernetes.io/name: holdfast
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: holdfast-protection}
-subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: holdfast-system}
 ---
 # Whoever may view a namespace may see what is protected in it.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -67,3 +35,35 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - {apiGroups: [holdfast.dev], resources: [protections], verbs: [create, update, patch, delete, deletecollection]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: holdfast-protection
+  labels:
+    app.kubernetes.io/name: holdfast
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: holdfast-protection}
+subjects:
+  - {kind: ServiceAccount, name: holdfast, namespace: "holdfast-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: holdfast-protection
+  namespace: "holdfast-system"
+  labels:
+    app.kubernetes.io/name: holdfast
+rules:
+  # For a dry run, which shows whether the API server uses the latest webhooks.
+  - {apiGroups: [holdfast.dev], resources: [protections], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: holdfast-protection
+  namespace: "holdfast-system"
+  labels:
+    app.kubernetes.io/name: holdfast
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: holdfast-protection}
+subjects:
+  - {kind: ServiceAccount, name: holdfast, namespace: "holdfast-system"}

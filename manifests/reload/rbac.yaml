@@ -1,3 +1,4 @@
+# Rendered from manifests/chart/templates/reload/rbac.yaml by `make manifests`. Edit that file, not this one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -17,13 +18,13 @@ metadata:
     app.kubernetes.io/name: holdfast
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: holdfast-reload}
 subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: holdfast-system}
+  - {kind: ServiceAccount, name: holdfast, namespace: "holdfast-system"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: holdfast-reload
-  namespace: holdfast-system
+  namespace: "holdfast-system"
   labels:
     app.kubernetes.io/name: holdfast
 rules:
@@ -34,9 +35,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: holdfast-reload
-  namespace: holdfast-system
+  namespace: "holdfast-system"
   labels:
     app.kubernetes.io/name: holdfast
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: holdfast-reload}
 subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: holdfast-system}
+  - {kind: ServiceAccount, name: holdfast, namespace: "holdfast-system"}

@@ -1,18 +1,18 @@
+# Rendered from manifests/chart/templates/reload/webhooks.yaml by `make manifests`. Edit that file, not this one.
 # Reload fails open. Selectors cannot say "or", so each way of opting in has its own webhook.
-# IfNeeded calls us again after a later webhook has changed the Pod template.
+# IfNeeded calls us again after a later webhook has changed the Pod template. holdfast copies these entries to its secret path.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: holdfast-reload
   labels:
     app.kubernetes.io/name: holdfast
-  annotations:
-    admissions.enforcer/disabled: "true"
+  annotations: {"admissions.enforcer/disabled":"true"}
 webhooks:
   - name: namespace.reload.holdfast.dev
     admissionReviewVersions: [v1]
     clientConfig:
-      service: {name: holdfast, namespace: holdfast-system, path: /mutate/reload/inherited}
+      service: {name: holdfast, namespace: "holdfast-system", path: /mutate/reload/inherited}
     failurePolicy: Ignore
     sideEffects: NoneOnDryRun
     timeoutSeconds: 5
@@ -21,13 +21,13 @@ webhooks:
       - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, holdfast-system]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","holdfast-system"]}
         - {key: holdfast.dev/reload, operator: Exists}
         - {key: holdfast.dev/reload, operator: NotIn, values: [disabled, "false"]}
   - name: workload.reload.holdfast.dev
     admissionReviewVersions: [v1]
     clientConfig:
-      service: {name: holdfast, namespace: holdfast-system, path: /mutate/reload}
+      service: {name: holdfast, namespace: "holdfast-system", path: /mutate/reload}
     failurePolicy: Ignore
     sideEffects: NoneOnDryRun
     timeoutSeconds: 5
@@ -37,7 +37,7 @@ webhooks:
       - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, holdfast-system]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","holdfast-system"]}
     matchConditions:
       # An objectSelector can see neither annotations nor a template's labels, where a setting earns a warning.
       - name: has-reload-settings
@@ -45,4 +45,5 @@ webhooks:
           [object, oldObject].exists(o, o != null &&
           [o.?metadata, o.?spec.?template.?metadata].exists(m,
           m.?labels[?'holdfast.dev/reload'].hasValue() ||
-          ['reload', 'reload-ignore', 'reload-after'].exists(key, m.?annotations[?('holdfast.dev/' + key)].hasValue())))
+          ['reload', 'reload-ignore', 'reload-after'].exists(key, m.?annotations[?('holdfast.dev/' + key)].hasValue())) ||
+          (o.?metadata.?labels[?'holdfast.dev/protect'].hasValue() && o.?metadata.?annotations[?'holdfast.dev/generated'].hasValue()))

@@ -3,13 +3,19 @@ An upgrade with --reuse-values brings only the keys of the release before. So a 
 (.Values.parent).child, which is empty if the parent is missing, and has that key's default itself.
 */}}
 
-{{/* Without the first, AKS edits each namespaceSelector, and Helm 4 then fails to upgrade. */}}
+{{/* For a configuration that ships with its webhooks. The injector would fight holdfast over one that it fills. */}}
 {{- define "holdfast.webhookAnnotations" -}}
-{{- $all := dict "admissions.enforcer/disabled" "true" }}
+{{- $own := dict }}
 {{- if eq .Values.certificates.mode "cert-manager" }}
-{{- $_ := set $all "cert-manager.io/inject-ca-from" (printf "%s/holdfast" .Release.Namespace) }}
+{{- $_ := set $own "cert-manager.io/inject-ca-from" (printf "%s/holdfast" .Release.Namespace) }}
 {{- end }}
-{{- range $key, $value := (.Values.webhook).annotations }}
+{{- include "holdfast.annotationsWith" (list . $own) }}
+{{- end -}}
+
+{{/* It takes the root, and more annotations. Without ours, AKS edits each namespaceSelector, and Helm 4 then fails to upgrade. */}}
+{{- define "holdfast.annotationsWith" -}}
+{{- $all := set (last .) "admissions.enforcer/disabled" "true" }}
+{{- range $key, $value := ((first .).Values.webhook).annotations }}
 {{- $_ := set $all $key (toString $value) }}
 {{- end -}}
 annotations: {{ toJson $all }}

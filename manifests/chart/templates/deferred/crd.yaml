@@ -1,5 +1,4 @@
 {{- if .Values.deferred.enabled }}
----
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -79,52 +78,4 @@ spec:
                       message: {type: string}
                       observedGeneration: {type: integer, format: int64}
                       lastTransitionTime: {type: string, format: date-time}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: holdfast-defer
-  labels:
-    app.kubernetes.io/name: holdfast
-rules:
-  - {apiGroups: [holdfast.dev], resources: [deferreds], verbs: [get, list, watch]}
-  - {apiGroups: [holdfast.dev], resources: [deferreds/status], verbs: [patch]}
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [serviceaccounts], resourceNames: [holdfast-deferred], verbs: [get, impersonate]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: holdfast-defer
-  labels:
-    app.kubernetes.io/name: holdfast
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: holdfast-defer}
-subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: {{ .Release.Namespace | quote }}}
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
-metadata:
-  name: holdfast-deferred
-  labels:
-    app.kubernetes.io/name: holdfast
-  {{- include "holdfast.webhookAnnotations" . | nindent 2 }}
-webhooks:
-  - name: deferred.holdfast.dev
-    admissionReviewVersions: [v1]
-    clientConfig:
-      service: {name: holdfast, namespace: {{ .Release.Namespace | quote }}, path: /validate/deferred}
-    failurePolicy: Fail
-    sideEffects: None
-    {{ include "holdfast.timeout" (list . 10) }}
-    rules:
-      - {apiGroups: [holdfast.dev], apiVersions: ["*"], resources: [deferreds], operations: [CREATE, UPDATE]}
-    {{- if (.Values.webhook).excludeNamespaces }}
-    namespaceSelector:
-      matchExpressions:
-        - {{ include "holdfast.skip" (list .) }}
-    {{- end }}
-    matchConditions:
-      - name: spec-changes
-        expression: oldObject == null || object.spec != oldObject.spec
 {{- end }}

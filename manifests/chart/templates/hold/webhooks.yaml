@@ -1,54 +1,6 @@
 {{- if .Values.hold.enabled }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: holdfast-hold
-  labels:
-    app.kubernetes.io/name: holdfast
-rules:
-  - {apiGroups: [""], resources: [secrets, configmaps, namespaces], verbs: [get, list, watch]}
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
-  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [get, list, watch]}
-  - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [services], verbs: [get, list, watch]}
-  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: holdfast-hold
-  labels:
-    app.kubernetes.io/name: holdfast
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: holdfast-hold}
-subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: {{ .Release.Namespace | quote }}}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: holdfast-hold
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    app.kubernetes.io/name: holdfast
-rules:
-  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [holdfast-timed-out], verbs: [patch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: holdfast-hold
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    app.kubernetes.io/name: holdfast
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: holdfast-hold}
-subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: {{ .Release.Namespace | quote }}}
----
+# Hold fails open. Selectors cannot say "or", so each way of opting in has its own webhook.
+# IfNeeded calls us again after a later webhook has injected a sidecar. holdfast copies these entries to its secret path.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -107,6 +59,7 @@ webhooks:
       matchExpressions:
         - {{ include "holdfast.skip" (list . "kube-system" .Release.Namespace) }}
     matchConditions:
+      # An objectSelector cannot see a template's labels.
       - name: has-hold-settings
         expression: >-
           [object, oldObject].exists(o, o != null &&

@@ -1,3 +1,6 @@
+# What ships is public, and only checks. holdfast copies these entries into configurations of its own, which have a secret
+# path and do the work; see docs/security.md. Until those are in force, as in an upgrade, the routes here do it.
+# There is no caBundle on purpose. holdfast maintains it, and a re-apply must not fight over it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -13,6 +16,7 @@ webhooks:
     failurePolicy: Fail
     sideEffects: NoneOnDryRun
     {{ include "holdfast.timeout" (list . 10) }}
+    # A second call would see our own repair of managedFields, and mistake the writer.
     reinvocationPolicy: Never
     {{- include "holdfast.protectRules" (list . "CREATE" "UPDATE") | nindent 4 }}
     objectSelector:
@@ -37,6 +41,9 @@ webhooks:
           request.operation == 'UPDATE' ||
           (has(object.metadata.annotations) && 'holdfast.dev/on-delete' in object.metadata.annotations
           && object.metadata.annotations['holdfast.dev/on-delete'].matches('(?i)keep'))
+      - name: something-changes
+        expression: object != oldObject
+  # A CREATE overwrites nothing, so a cluster restore need not wait for holdfast.
   - name: create.protect.holdfast.dev
     admissionReviewVersions: [v1]
     clientConfig:

@@ -1,4 +1,5 @@
 {{- if ne (toString (.Values.copies).enabled) "false" }}
+# The rights to save copies. Without them a delete only warns, and one under on-delete: keep is refused.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -20,6 +21,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: holdfast-copies
 subjects:
   - {kind: ServiceAccount, name: holdfast, namespace: {{ .Release.Namespace | quote }}}
 ---
+# A copy goes only to the namespace that it came from, and to a creator who may get the object.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

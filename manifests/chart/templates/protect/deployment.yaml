@@ -78,7 +78,8 @@ spec:
                 labelSelector:
                   matchLabels: {app.kubernetes.io/name: holdfast}
       {{- end }}
-      securityContext: {{ toJson .Values.podSecurityContext }}
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: holdfast
           {{- if .Values.image.digest }}
@@ -156,7 +157,8 @@ spec:
             httpGet: {path: /healthz, port: ops}
             periodSeconds: 10
             timeoutSeconds: 5
-          resources: {{ toJson .Values.resources }}
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

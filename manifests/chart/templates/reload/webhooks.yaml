@@ -1,48 +1,6 @@
 {{- if (.Values.reload).enabled }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: holdfast-reload
-  labels:
-    app.kubernetes.io/name: holdfast
-rules:
-  - {apiGroups: [""], resources: [secrets, configmaps, namespaces], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, list, watch, patch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: holdfast-reload
-  labels:
-    app.kubernetes.io/name: holdfast
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: holdfast-reload}
-subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: {{ .Release.Namespace | quote }}}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: holdfast-reload
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    app.kubernetes.io/name: holdfast
-rules:
-  - {apiGroups: [""], resources: [secrets], verbs: [create]}
-  - {apiGroups: [""], resources: [secrets], resourceNames: [holdfast-reload-key], verbs: [patch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: holdfast-reload
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    app.kubernetes.io/name: holdfast
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: holdfast-reload}
-subjects:
-  - {kind: ServiceAccount, name: holdfast, namespace: {{ .Release.Namespace | quote }}}
----
+# Reload fails open. Selectors cannot say "or", so each way of opting in has its own webhook.
+# IfNeeded calls us again after a later webhook has changed the Pod template. holdfast copies these entries to its secret path.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -87,5 +45,6 @@ webhooks:
           [object, oldObject].exists(o, o != null &&
           [o.?metadata, o.?spec.?template.?metadata].exists(m,
           m.?labels[?'holdfast.dev/reload'].hasValue() ||
-          ['reload', 'reload-ignore', 'reload-after'].exists(key, m.?annotations[?('holdfast.dev/' + key)].hasValue())))
+          ['reload', 'reload-ignore', 'reload-after'].exists(key, m.?annotations[?('holdfast.dev/' + key)].hasValue())) ||
+          (o.?metadata.?labels[?'holdfast.dev/protect'].hasValue() && o.?metadata.?annotations[?'holdfast.dev/generated'].hasValue()))
 {{- end }}

@@ -1,0 +1,23 @@
+{{- if .Values.deferred.enabled }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: holdfast-deferred
+  labels:
+    app.kubernetes.io/name: holdfast
+  {{- include "holdfast.webhookAnnotations" . | nindent 2 }}
+webhooks:
+  - name: deferred.holdfast.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: holdfast, namespace: {{ .Release.Namespace | quote }}, path: /validate/deferred}
+    # In every namespace, excluded or not: a Secret that slipped through would be stored where many can read it.
+    failurePolicy: Fail
+    sideEffects: None
+    {{ include "holdfast.timeout" (list . 10) }}
+    rules:
+      - {apiGroups: [holdfast.dev], apiVersions: ["*"], resources: [deferreds], operations: [CREATE, UPDATE]}
+    matchConditions:
+      - name: spec-changes
+        expression: oldObject == null || object.spec != oldObject.spec
+{{- end }}
