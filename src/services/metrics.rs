@@ -1,5 +1,6 @@
-//! Every metric that holdfast serves. Labels come from fixed sets, never from objects.
+//! Every metric that holdfast serves. Labels come from fixed sets, but for the namespace that an alert needs.
 
+use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -7,6 +8,10 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
+type OwnedLabels<const N: usize> = [(&'static str, String); N];
+
+/// Prometheus puts the replica's own namespace into `namespace`.
+const NAMESPACE: &str = "object_namespace";
 
 pub struct Metrics {
     registry: Registry,
@@ -19,14 +24,16 @@ pub struct Metrics {
     pub watch_errors: Counter,
     pub certificate_expiry: Gauge,
     pub held_pods: Gauge,
-    pub oldest_hold: Gauge,
+    oldest_hold: Family<OwnedLabels<1>, Gauge>,
     pub hold_seconds: Histogram,
     pub releases: Family<Labels<1>, Counter>,
     pub deferred_not_ready: Gauge,
     pub reloads: Counter,
     pub reload_failures: Counter,
     pub reloads_due: Gauge,
-    pub reloads_blocked: Gauge,
+    reloads_blocked: Family<OwnedLabels<1>, Gauge>,
+    /// A time and not a count, since Prometheus sees no increase in a counter that is new.
+    last_incident: Family<OwnedLabels<2>, Gauge>,
 }
 
 impl Default for Metrics {
@@ -76,8 +83,8 @@ impl Default for Metrics {
             oldest_hold: add(
                 all,
                 "oldest_hold_timestamp_seconds",
-                "When the longest-held Pod was created, or 0",
-                Gauge::default(),
+                "When the longest-held Pod of a namespace was created",
+                Family::default(),
             ),
             hold_seconds: add(
                 all,
@@ -95,7 +102,13 @@ impl Default for Metrics {
             reloads: add(all, "reloads", "Rollouts that Reload started", Counter::default()),
             reload_failures: add(all, "reload_failures", "Failed reads and patches of Reload", Counter::default()),
             reloads_due: add(all, "reloads_due", "Workloads that wait for changes to come to rest", Gauge::default()),
-            reloads_blocked: add(all, "reloads_blocked", "Workloads that cannot reload", Gauge::default()),
+            reloads_blocked: add(all, "reloads_blocked", "Workloads that cannot reload", Family::default()),
+            last_incident: add(
+                all,
+                "last_incident_timestamp_seconds",
+                "When a write was last refused, a value lost or a copy failed",
+                Family::default(),
+            ),
             registry,
         }
     }
@@ -104,6 +117,29 @@ impl Default for Metrics {
 impl Metrics {
     pub fn dropped(&self, sink: &'static str) -> Counter {
         self.dropped.get_or_create_owned(&[("sink", sink)])
+    }
+
+    /// `incident` is `copy-failed`, or an audit record's action.
+    pub fn note_incident(&self, incident: &'static str, namespace: &str) {
+        let labels = [("incident", incident.into()), (NAMESPACE, namespace.into())];
+        self.last_incident.get_or_create(&labels).set(Timestamp::now().as_second());
+    }
+
+    pub fn copy_failed(&self, namespace: &str) {
+        self.copy_failures.inc();
+        self.note_incident("copy-failed", namespace);
+    }
+
+    pub fn set_oldest_hold(&self, namespace: &str, since: Option<Timestamp>) {
+        let labels = [(NAMESPACE, namespace.into())];
+        match since {
+            Some(since) => _ = self.oldest_hold.get_or_create(&labels).set(since.as_second()),
+            None => _ = self.oldest_hold.remove(&labels),
+        }
+    }
+
+    pub fn reloads_blocked(&self, namespace: &str) -> Gauge {
+        self.reloads_blocked.get_or_create_owned(&[(NAMESPACE, namespace.into())])
     }
 
     pub fn render(&self) -> String {

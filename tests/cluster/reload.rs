@@ -184,7 +184,7 @@ fn a_workload_that_cannot_roll_says_why_until_it_can() {
     let reasons = ["paused; resume it", "OnDelete; delete its Pods", "a webhook undid the stamp"];
     assert_says(&ns.holdfast("status").exits(1).stdout, &reasons);
     assert_says(&ns.holdfast("wait deploy/app sts/manual ds/frozen --timeout 0s").exits(1).stderr, &reasons);
-    assert!(SHARED.server.metric("holdfast_reloads_blocked ") >= 3.0);
+    assert!(SHARED.server.metric("holdfast_reloads_blocked{") >= 3.0);
 
     ns.kubectl(&format!("label daemonset/frozen {PROTECT}=disabled --overwrite")).ok();
     ns.kubectl("rollout resume deployment/app").ok();
@@ -295,6 +295,6 @@ fn two_replicas_with_the_shipped_rights_roll_once_through_downtime_a_refusal_and
     await_reload(&ns, "deployment/app");
     assert_rollouts(&ns, 2);
     let total = |metric| replicas.iter().map(|replica| replica.metric(metric)).sum::<f64>();
-    eventually("nothing is blocked", || total("holdfast_reloads_blocked ") == 0.0);
+    eventually("nothing is blocked", || total("holdfast_reloads_blocked{") == 0.0);
     assert_eq!(total("holdfast_reloads_total "), 1.0);
 }

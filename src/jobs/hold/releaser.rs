@@ -38,18 +38,24 @@ impl Hold {
                     return self.may_not_watch_pods.store(matches!(change, Change::Forbidden), Ordering::Relaxed);
                 }
             };
-            created.remove(&key).into_iter().for_each(|time| _ = by_age.remove(&(time, key.clone())));
+            let namespace = key.namespace.clone();
+            created
+                .remove(&key)
+                .into_iter()
+                .for_each(|time| _ = by_age.remove(&(namespace.clone(), time, key.name.clone())));
             match held {
                 Some(held) => {
                     created.insert(key.clone(), held.created);
-                    by_age.insert((held.created, key.clone()));
+                    by_age.insert((namespace.clone(), held.created, key.name.clone()));
                     let hold = self.clone();
                     tasks.put(key, held, move |key, pod| hold.clone().tend(key, pod));
                 }
                 None => tasks.remove(&key),
             }
             self.metrics.held_pods.set(created.len().try_into().unwrap_or(i64::MAX));
-            self.metrics.oldest_hold.set(by_age.first().map_or(0, |(time, _)| time.as_second()));
+            let oldest = by_age.range((namespace.clone(), Timestamp::MIN, String::new())..).next();
+            self.metrics
+                .set_oldest_hold(&namespace, oldest.filter(|(own, ..)| *own == namespace).map(|(_, time, _)| *time));
         };
         self.watcher.follow(Kind::POD, None, UNSCHEDULED, on_change).await;
     }

@@ -271,12 +271,12 @@ impl Tracker {
             tell(Reason::Blocked, format!("A change has not reached every Pod: {why}"));
         }
         let gauge = if obstacle.is_some() || self.has_told_failure {
-            Some(&reload.metrics.reloads_blocked)
+            Some(reload.metrics.reloads_blocked(&self.name.namespace))
         } else {
-            due.map(|_| &reload.metrics.reloads_due)
+            due.map(|_| reload.metrics.reloads_due.clone())
         };
         self.told_obstacle = obstacle;
-        self.count_in(gauge.cloned());
+        self.count_in(gauge);
     }
 
     fn count_in(&mut self, gauge: Option<Gauge>) {

@@ -19,7 +19,9 @@ impl Webhooks {
         if let Some((errand, record)) = verdict.errand.take().map(|boxed| *boxed) {
             let errand = Arc::new(errand);
             let outcome = self.run(errand.clone(), record.dry_run, caller).await;
-            self.metrics.copy_failures.inc_by(outcome.is_err().into());
+            if outcome.is_err() && !record.dry_run {
+                self.metrics.copy_failed(&record.namespace);
+            }
             verdict = after(verdict, &errand, outcome, record);
         }
         for record in verdict.records {

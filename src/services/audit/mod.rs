@@ -37,6 +37,9 @@ impl Audit {
 
     pub fn write(&self, record: &Record) {
         self.metrics.protect_actions.get_or_create(&labels(record.action, record.dry_run)).inc();
+        if !record.dry_run && matches!(record.action, Action::Denied | Action::Deleted) {
+            self.metrics.note_incident(record.action.name(), &record.namespace);
+        }
         let line = record.to_line(Timestamp::now());
         self.sinks.iter().for_each(|sink| sink.push(&line));
     }

@@ -12,7 +12,7 @@ use crate::jobs::protect::ledger::Ledger;
 use crate::settings::advice::{advice, why_unreachable};
 use crate::settings::assigned::Assigned;
 use crate::settings::keys;
-use crate::settings::protect::{Mode, OnDelete};
+use crate::settings::protect::{Mode, OnDelete, OnOverwrite};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,6 +20,11 @@ pub struct Summary {
     pub mode: &'static str,
     pub guards_delete: bool,
     pub on_delete: OnDelete,
+    /// It has `on-overwrite: warn`, so every overwrite lands.
+    pub only_warns: bool,
+    /// The field manager that brought the label, if the ledger has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labelled_by: Option<String>,
     pub fields: Vec<FieldSummary>,
     /// Reasons why the object is not protected as its label suggests.
     pub problems: Vec<String>,
@@ -69,6 +74,8 @@ impl Summary {
             mode: settings.mode.name(),
             guards_delete: settings.on_delete == OnDelete::Deny,
             on_delete: settings.on_delete,
+            only_warns: settings.on_overwrite == OnOverwrite::Warn,
+            labelled_by: ledger.as_ref().map(|ledger| ledger.label.manager.clone()),
             fields: fields.unwrap_or_default(),
             problems,
         })
