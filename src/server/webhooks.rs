@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::body::{Budget, Received};
 use super::heavy::{HeavyThread, is_heavy};
-use super::protect::{self, Facts, Step};
+use super::protect::{self, Call, Facts, Matched, Step};
 use super::waiting::WaitingRoom;
 use crate::admission::{Malformed, Response, Review};
 use crate::cluster::events::Events;
@@ -59,10 +59,13 @@ enum Route {
 }
 
 const ROUTES: &[(&str, Route)] = &[
-    ("/mutate/protect", Route::Protect(protect::Route { mutates: true, is_assigned: false })),
-    ("/validate/protect", Route::Protect(protect::Route { mutates: false, is_assigned: false })),
-    ("/mutate/protect/assigned", Route::Protect(protect::Route { mutates: true, is_assigned: true })),
-    ("/validate/protect/assigned", Route::Protect(protect::Route { mutates: false, is_assigned: true })),
+    ("/mutate/protect", Route::Protect(protect::Route { call: Call::Work, matched: Matched::Label })),
+    ("/validate/protect", Route::Protect(protect::Route { call: Call::Handover, matched: Matched::Label })),
+    ("/mutate/protect/assigned", Route::Protect(protect::Route { call: Call::Work, matched: Matched::Protection })),
+    (
+        "/validate/protect/assigned",
+        Route::Protect(protect::Route { call: Call::Handover, matched: Matched::Protection }),
+    ),
     ("/mutate/hold", Route::MutateHold { namespace_opted_in: false }),
     ("/mutate/hold/namespace", Route::MutateHold { namespace_opted_in: true }),
     ("/mutate/reload", Route::MutateReload { opted_in: false }),

@@ -66,7 +66,7 @@ impl Question {
                 ..Record::about(object, namespace, Action::Denied)
             },
         });
-        Self { head, is_assigned: route.is_assigned, creation }
+        Self { head, is_assigned: route.matched == super::Matched::Protection, creation }
     }
 }
 

@@ -27,9 +27,29 @@ const OPTIONAL_DEADLINE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Route {
-    pub mutates: bool,
-    /// Called for an object that a Protection names, and not for its label.
-    pub is_assigned: bool,
+    pub call: Call,
+    pub matched: Matched,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Call {
+    /// The mutating webhook, which does all the work, also for a DELETE. Only the API server may reach it.
+    Work,
+    /// The validating webhook. It has no side effect and tells nothing, so anyone may reach it.
+    #[allow(dead_code)]
+    Check,
+    /// The validating webhook while no mutating one is called for a DELETE, and replicas may run that note no approval.
+    Handover,
+}
+
+/// Why the API server calls for this object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Matched {
+    Label,
+    Protection,
+    /// A copy waits for its name.
+    #[allow(dead_code)]
+    Copy,
 }
 
 pub enum Step {
@@ -42,11 +62,11 @@ impl Webhooks {
     pub(super) fn judge(&self, route: Route, review: Review<Document>, facts: Option<&Facts>) -> Step {
         let (stored, incoming) = (review.old_object.parsed(), review.object.parsed());
         let is_labelled = |object: &Value| object.label(keys::PROTECT).is_some();
-        if route.is_assigned && (is_labelled(stored) || is_labelled(incoming)) {
+        if route.matched == Matched::Protection && (is_labelled(stored) || is_labelled(incoming)) {
             return Step::Judged(Response::allow().into());
         }
-        let creates = route.mutates && review.operation == Operation::Create && !incoming.name().is_empty();
-        if facts.is_none() && (creates || route.is_assigned) {
+        let creates = route.call == Call::Work && review.operation == Operation::Create && !incoming.name().is_empty();
+        if facts.is_none() && (creates || route.matched == Matched::Protection) {
             return Step::Asks(Box::new(Question::about(&review, route, creates)));
         }
         // An object that loses its label may fall under a Protection.
@@ -58,7 +78,11 @@ impl Webhooks {
             assigned: facts.and_then(|facts| facts.assigned.as_ref()).or(fallback.as_ref()),
             copy: facts.and_then(|facts| facts.copy.as_ref()),
         };
-        let verdict = if route.mutates { protect::mutate(review, context) } else { protect::validate(review, context) };
+        let verdict = if route.call == Call::Work {
+            protect::mutate(review, context)
+        } else {
+            protect::validate(review, context)
+        };
         Step::Judged(verdict.with_warnings(facts.and_then(|facts| facts.warning.clone())))
     }
 
