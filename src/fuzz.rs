@@ -40,6 +40,7 @@ pub fn run(parser: &str, input: &[u8]) {
         "helm-release" => return helm_release(input),
         "parts" => return parts(&text),
         "fields" => set_in(&["object", "oldObject"], &keys::path(keys::FIELDS), text.into()),
+        "marks" => set_in(&["object"], &keys::path(keys::GENERATED), text.into()),
         "ledger" => set_in(&["oldObject"], &keys::path(keys::LEDGER), text.into()),
         _ => {
             assert_eq!(parser, "managed-fields", "there is no such parser");

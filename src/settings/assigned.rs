@@ -10,6 +10,8 @@ pub struct Assigned {
     pub uid: String,
     /// By the names in `keys`.
     pub settings: BTreeMap<&'static str, String>,
+    /// The Protection only records what it would do.
+    pub observes: bool,
 }
 
 impl Assigned {

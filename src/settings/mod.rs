@@ -8,6 +8,7 @@ pub mod assigned;
 pub mod duration;
 pub mod hold;
 pub mod keys;
+pub mod marks;
 pub mod protect;
 pub mod protection;
 pub mod reload;

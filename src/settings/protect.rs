@@ -15,6 +15,8 @@ pub enum Mode {
     WriteOnce,
     CreateOnly,
     Filled,
+    /// Guards nothing but what is marked.
+    Generated,
     Disabled,
 }
 
@@ -24,6 +26,7 @@ impl Mode {
             Self::WriteOnce => "write-once",
             Self::CreateOnly => "create-only",
             Self::Filled => "filled",
+            Self::Generated => "generated",
             Self::Disabled => "disabled",
         }
     }
@@ -68,7 +71,8 @@ impl Settings {
     pub fn read<'a>(shape: Shape, lookup: impl Fn(&'static str) -> Option<&'a str>) -> Option<Self> {
         let mut reader = Reader::new(lookup);
         let mode = read_mode(&mut reader)?;
-        let fields = read_fields(&mut reader, shape);
+        let mut fields = read_fields(&mut reader, shape);
+        fields.retain(|_| mode != Mode::Generated);
         let overwrite_choices: [(&[&str], _); 3] =
             [(&["keep"], OnOverwrite::Keep), (&["deny"], OnOverwrite::Deny), (&["warn"], OnOverwrite::Warn)];
         let on_overwrite =
@@ -99,11 +103,12 @@ pub fn revision(text: Option<&str>) -> Option<u64> {
 }
 
 fn read_mode<'a>(reader: &mut Reader<impl Fn(&'static str) -> Option<&'a str>>) -> Option<Mode> {
-    let choices: [(&[&str], _); 4] = [
+    let choices: [(&[&str], _); 5] = [
         (&["create-only", "true", "enabled"], Mode::CreateOnly),
         (&["filled"], Mode::Filled),
         (&["disabled", "false"], Mode::Disabled),
         (&["write-once"], Mode::WriteOnce),
+        (&["generated"], Mode::Generated),
     ];
     reader.choice(keys::PROTECT, &choices, Mode::CreateOnly)
 }

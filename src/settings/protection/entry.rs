@@ -10,13 +10,15 @@ use crate::base::object::Object;
 use crate::base::text::{listed, quoted};
 use crate::fields::pattern::Segment;
 use crate::settings::keys;
+use crate::settings::marks::Marks;
 use crate::settings::protect::Settings;
 
-const KEYS: [&str; 9] = ["kind", "group", "name", "protect", "fields", "onOverwrite", "onDelete", "writers", "reload"];
+const KEYS: [&str; 10] =
+    ["kind", "group", "name", "protect", "fields", "generated", "onOverwrite", "onDelete", "writers", "reload"];
 
 /// An entry's key, the label or annotation that it stands for, and its words, if it is no list. The first word keeps most.
 const SETTINGS: [(&str, &str, &[&str]); 5] = [
-    ("protect", keys::PROTECT, &["write-once", "create-only", "filled", "disabled"]),
+    ("protect", keys::PROTECT, &["write-once", "create-only", "filled", "generated", "disabled"]),
     ("fields", keys::FIELDS, &[]),
     ("onOverwrite", keys::ON_OVERWRITE, &["keep", "deny", "warn"]),
     ("onDelete", keys::ON_DELETE, &["deny", "keep", "allow"]),
@@ -46,7 +48,16 @@ impl Entry {
         let target = Target::parse(kind?, group).map_err(|(key, reason)| reader.report(key, reason)).ok()?;
         let name = Name::parse(name?, &target).map_err(|reason| reader.report("name", reason)).ok()?;
         let mut settings = reader.protect_settings();
-        if reader.reloads(&target) {
+        let marks = reader.marks();
+        // A kept checksum no longer rolls the Pods, so Reload has to.
+        let keeps_a_checksum = target.can_roll()
+            && written["protect"] != "disabled"
+            && marks.as_ref().is_some_and(|marks| marks.checksum_sources().is_some());
+        if !settings.is_empty() && !written["generated"].is_null() {
+            // Marks that cannot be read stay as they are, so that writes are refused and no value is dropped.
+            settings.insert(keys::GENERATED, written["generated"].to_string());
+        }
+        if reader.reloads(&target) || keeps_a_checksum {
             settings.insert(keys::RELOAD, "enabled".into());
         }
         let entry = Self { index, target, name, settings };
@@ -80,6 +91,11 @@ impl Entry {
         self.settings.contains_key(keys::RELOAD)
     }
 
+    /// `None` if it has none, or they cannot be read.
+    pub fn marks(&self) -> Option<Marks> {
+        Marks::parse(self.get(keys::GENERATED)?).ok()
+    }
+
     /// `None` for an entry that only reloads.
     pub fn protect_settings(&self) -> Option<Settings> {
         Settings::read(self.target.shape(), |key| self.get(key))
@@ -92,10 +108,11 @@ impl Entry {
             let path = ["spec", "template", "metadata", "annotations"].map(|key| Segment::Key(key.into()));
             pattern.starts_with(&path)
         };
-        self.target.can_roll()
-            && matches!(self.get(keys::PROTECT), Some("write-once" | "create-only"))
-            && self.get(keys::ON_OVERWRITE) != Some("warn")
-            && self.protect_settings().is_some_and(|settings| settings.fields.iter().any(is_template_annotation))
+        let by_its_mode = matches!(self.get(keys::PROTECT), Some("write-once" | "create-only"))
+            && self.protect_settings().is_some_and(|settings| settings.fields.iter().any(is_template_annotation));
+        let by_a_mark = self.get(keys::PROTECT) != Some("disabled")
+            && self.marks().is_some_and(|marks| marks.checksum_sources().is_some());
+        self.target.can_roll() && self.get(keys::ON_OVERWRITE) != Some("warn") && (by_its_mode || by_a_mark)
     }
 }
 
@@ -149,11 +166,17 @@ impl<'a> Reader<'a> {
         if !settings.contains_key(keys::PROTECT) && (!settings.is_empty() || written["reload"].is_null()) {
             self.report(
                 "protect",
-                "it is missing; give write-once, create-only or filled, or only reload: true".into(),
+                "it is missing; give write-once, create-only, filled or generated, or only reload: true".into(),
             );
             settings.clear();
         }
         settings
+    }
+
+    fn marks(&mut self) -> Option<Marks> {
+        let written = Some(&self.written["generated"]).filter(|written| !written.is_null())?;
+        let report = |reason| self.report("generated", format!("{reason}; let holdfast scan write it again"));
+        Marks::parse(&written.to_string()).map_err(report).ok()
     }
 
     fn word(&mut self, key: &str, words: &[&str]) -> Option<String> {

@@ -29,13 +29,15 @@ pub struct Protection {
     pub namespace: String,
     pub name: String,
     pub uid: String,
+    /// It only records what it would do.
+    pub observe: bool,
     pub entries: Vec<Entry>,
     pub problems: Vec<Problem>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
-    /// The place in `spec.objects`, or `None` if the list itself is wrong.
+    /// The place in `spec.objects`, or `None` if it is not about an entry.
     pub index: Option<usize>,
     /// Such as `spec.objects[2].fields`.
     pub path: String,
@@ -63,12 +65,21 @@ impl Protection {
         } else if listed.items().len() > MAX_ENTRIES {
             problems.push(of_the_list(format!("it has more than {MAX_ENTRIES} entries; use * in names")));
         }
+        let observe = &object["spec"]["observe"];
+        if !observe.is_null() && !observe.is_boolean() {
+            problems.push(Problem {
+                index: None,
+                path: "spec.observe".into(),
+                reason: "it is not true or false".into(),
+            });
+        }
         let written = listed.items().iter().take(MAX_ENTRIES).enumerate();
         let entries = written.filter_map(|(index, entry)| Entry::read(index, entry, &mut problems)).collect();
         Self {
             namespace: object.namespace().into(),
             name: object.name().into(),
             uid: object.uid().into(),
+            observe: *observe == true,
             entries,
             problems,
         }
@@ -82,15 +93,24 @@ impl Protection {
 
 /// What `protections` give to `object`, whatever labels it has: those win, and that is the caller's to see.
 ///
-/// Each Protection answers with its first match. Of several that protect, the first by name counts. Any can ask for Reload.
+/// Each Protection answers with its first match. Of several that protect, the first by name counts, but `generated`
+/// yields to any other mode. Any can give marks, or ask for Reload. One that observes counts only if no other protects.
 pub fn assign<'a>(protections: impl IntoIterator<Item = &'a Protection>, object: &Value) -> Option<Assigned> {
-    let matches: Vec<(&Protection, &Entry)> =
+    let mut matches: Vec<(&Protection, &Entry)> =
         protections.into_iter().filter_map(|protection| Some((protection, protection.entry_for(object)?))).collect();
-    let (protection, entry) = matches.iter().min_by_key(|(protection, entry)| (!entry.protects(), &protection.name))?;
+    matches.sort_by_key(|&(protection, entry)| {
+        (!entry.protects(), protection.observe, entry.get(keys::PROTECT) == Some("generated"), &protection.name)
+    });
+    let (protection, entry) = matches.first()?;
     let mut settings = entry.settings.clone();
-    if matches.iter().any(|(_, entry)| entry.reloads()) {
+    let alike = matches.iter().filter(|(other, _)| other.observe == protection.observe);
+    settings.extend(
+        alike.filter_map(|(_, entry)| entry.get(keys::GENERATED)).take(1).map(|marks| (keys::GENERATED, marks.into())),
+    );
+    settings.remove(keys::RELOAD);
+    if matches.iter().any(|(protection, entry)| entry.reloads() && !protection.observe) {
         settings.insert(keys::RELOAD, "enabled".into());
     }
-    let assigned = Assigned { protection: protection.name.clone(), uid: protection.uid.clone(), settings };
-    (!assigned.settings.is_empty()).then_some(assigned)
+    let (name, uid) = (protection.name.clone(), protection.uid.clone());
+    (!settings.is_empty()).then_some(Assigned { protection: name, uid, settings, observes: protection.observe })
 }

@@ -54,6 +54,7 @@ fn each_mistake_is_named_by_its_index() {
         (json!({"fields": ["password"]}), "[1].fields: in \"password\", a key of a Secret"),
         (json!({"writers": ["group:"]}), "[1].writers: an item has no name"),
         (json!({"ondelete": "keep"}), "[1]: the key \"ondelete\" is not one of"),
+        (json!({"generated": {"v": 9}}), "[1].generated: its format is not"),
         (json!({"reload": true}), "[1].reload: it belongs in the entry of the Deployment"),
     ] {
         let good = json!({"kind": "Secret", "name": "db", "protect": "filled"});
@@ -96,4 +97,22 @@ fn only_its_own_name_covers_what_the_cluster_needs() {
         };
         assert!(!covers("*") && covers(spared.name()), "{spared}");
     }
+}
+
+#[test]
+fn marks_join_another_protections_mode_and_a_trial_displaces_nothing() {
+    let marks =
+        json!({"v": 1, "marks": [{"path": ["spec", "template", "metadata", "annotations", "sum"], "is": "checksum"}]});
+    let scanned =
+        protection("a", json!([{"kind": "Deployment", "name": "app", "protect": "generated", "generated": marks}]));
+    let own = protection("b", json!([{"kind": "Deployment", "name": "app", "protect": "filled"}]));
+    let trial = Protection { observe: true, ..scanned.clone() };
+    let assigned = |protections: &[&Protection]| {
+        let assigned = assign(protections.iter().copied(), &object("apps/v1", "Deployment", "app")).unwrap();
+        let has = |key| assigned.get(key).is_some();
+        (assigned.settings[keys::PROTECT].clone(), has(keys::GENERATED), has(keys::RELOAD), assigned.observes)
+    };
+    assert_eq!(assigned(&[&scanned, &own]), ("filled".into(), true, true, false));
+    assert_eq!(assigned(&[&trial, &own]), ("filled".into(), false, false, false));
+    assert_eq!(assigned(&[&trial]), ("generated".into(), true, false, true));
 }
