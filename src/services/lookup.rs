@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use futures::StreamExt;
+use jiff::Timestamp;
 use kube::Client;
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ use crate::base::object::Object;
 use crate::cluster::{Api, Error, Selector};
 use crate::model::needs::owner::{self, Above, Owner};
 use crate::model::needs::{self, Facts, Need, State};
-use crate::settings::hold::Settings;
+use crate::settings::hold::{JOB_REPLACEMENT_WAIT, Settings};
 use crate::settings::requirement::{Requirement, Source};
 
 const PARALLEL_READS: usize = 8;
@@ -101,19 +102,29 @@ impl Lookup {
         }
         let current = owner::current(pod, self.owners.get(controller).map_or(&[], Vec::as_slice)).settings;
         let settings = Settings::layered(&[&current, self.namespaces.get(pod.namespace()).unwrap_or(&Value::Null)]);
-        let unmet = self.unmet(pod.namespace(), needs::of(pod, &settings)).await;
-        if unmet.is_empty() {
+        let (namespace, needs, created) = (pod.namespace(), needs::of(pod, &settings), pod.created().unwrap_or_default());
+        self.read_all(namespace, &needs).await;
+        let is_young = Timestamp::now().duration_since(created).unsigned_abs() < JOB_REPLACEMENT_WAIT;
+        let lack = |need: &Need| match need.state_when_held(created, |wanted| self.facts(namespace, wanted)) {
+            State::Met if is_young && need.job().is_some() => Some(format!("{need} (it may be the last release's)")),
+            State::Met => None,
+            state => Some(self.describe(namespace, need, state)),
+        };
+        let lacks: Vec<String> = needs.iter().filter_map(lack).collect();
+        if lacks.is_empty() {
             return vec!["nothing, so holdfast should have released it; is it running?".into()];
         }
-        unmet.iter().map(|(need, state)| self.describe(pod.namespace(), need, *state)).collect()
+        lacks
     }
 
     /// For a need that `unmet` has returned.
     pub fn describe(&self, namespace: &str, need: &Need, state: State) -> String {
-        if need.any_of.iter().any(|requirement| self.facts(namespace, requirement) == Facts::Failed) {
-            return format!("{need} (it has failed)");
-        }
-        format!("{need}{}", if state == State::Unknown { " (could not be checked)" } else { "" })
+        let remark = need.any_of.iter().find_map(|requirement| match self.facts(namespace, requirement) {
+            Facts::Failed => Some(" (it has failed)"),
+            Facts::EmptyTls { .. } => Some(" (its certificate or key is empty)"),
+            _ => (state == State::Unknown).then_some(" (could not be checked)"),
+        });
+        format!("{need}{}", remark.unwrap_or_default())
     }
 
     /// Makes no API call.
@@ -131,13 +142,22 @@ impl Lookup {
             match owners.last()?.above(reference.kind()) {
                 Above::Nothing => return Some(owners),
                 Above::Maker(maker) => reference = maker.clone(),
-                Above::Foreign => return None,
+                Above::Foreign(_) => return None,
             }
         }
     }
 
     /// The needs that are not met, each with its state.
     pub async fn unmet(&mut self, namespace: &str, needs: Vec<Need>) -> Vec<(Need, State)> {
+        self.read_all(namespace, &needs).await;
+        let with_state = |need: Need| {
+            let state = need.state(|requirement| self.facts(namespace, requirement));
+            (state != State::Met).then_some((need, state))
+        };
+        needs.into_iter().filter_map(with_state).collect()
+    }
+
+    async fn read_all(&mut self, namespace: &str, needs: &[Need]) {
         let key = |requirement: &Requirement| (namespace.to_owned(), requirement.source, requirement.name.clone());
         let wanted = needs.iter().flat_map(|need| &need.any_of).map(key);
         let unread: Vec<_> =
@@ -150,10 +170,5 @@ impl Lookup {
         for (outcome, key) in reads.buffer_unordered(PARALLEL_READS).collect::<Vec<_>>().await {
             self.known.insert(key, outcome.map_err(|error| self.failure = Some(error)).unwrap_or(Facts::Unknown));
         }
-        let with_state = |need: Need| {
-            let state = need.state(|requirement| self.facts(namespace, requirement));
-            (state != State::Met).then_some((need, state))
-        };
-        needs.into_iter().filter_map(with_state).collect()
     }
 }

@@ -7,6 +7,9 @@ use serde_json::Value;
 use super::requirement::Requirement;
 use super::{Problem, Reader, keys};
 
+/// How long a Pod with a new image waits for the last release's Job to be replaced.
+pub const JOB_REPLACEMENT_WAIT: Duration = Duration::from_secs(30);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnMissing {
     Wait,

@@ -1,14 +1,34 @@
 //! Asks the API server whether someone may do something.
 
+use std::fmt;
+
 use kube::Client;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use super::rights::Right;
 use crate::base::kind::Kind;
 use crate::cluster::{Api, Error};
 
 static PARALLEL_REVIEWS: Semaphore = Semaphore::const_new(8);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Right {
+    group: String,
+    resource: String,
+    verb: &'static str,
+}
+
+impl Right {
+    pub fn to(verb: &'static str, kind: &Kind) -> Self {
+        Self { group: kind.group().into(), resource: kind.plural.to_string(), verb }
+    }
+}
+
+impl fmt::Display for Right {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} {}{}{}", self.verb, self.resource, if self.group.is_empty() { "" } else { "." }, self.group)
+    }
+}
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Account {

@@ -16,23 +16,23 @@ pub struct Namespace<'a> {
     pub is_current: bool,
 }
 
-pub enum Verdict {
+pub enum PodAnswer {
     Final(Response),
-    /// The answer that gates the Pod, and the needs that it will be judged on.
-    Gate(Response, Vec<Need>),
+    /// It holds only if holdfast has the rights to lift the gate again.
+    Gate(Response),
 }
 
-pub fn admit_pod(review: &Review, namespace: &Namespace<'_>, state: impl Fn(&Need) -> State) -> Verdict {
+pub fn admit_pod(review: &Review, namespace: &Namespace<'_>, state: impl Fn(&Need) -> State) -> PodAnswer {
     let pod = &review.object;
     if review.operation != Operation::Create || pod.annotation("kubernetes.io/config.mirror").is_some() {
-        return Verdict::Final(Response::allow());
+        return PodAnswer::Final(Response::allow());
     }
     let settings = Settings::layered(&[pod, namespace.object]);
     // A controller's Pod only repeats what its template has stored, and refusing it would stop the workload.
     let already_stored = if pod.controller().is_some() { pod } else { &Value::Null };
     let mut warnings = match settings::vet(&settings.problems, pod, already_stored) {
         Ok(warnings) => warnings,
-        Err(refusal) => return Verdict::Final(Response::refuse(&refusal)),
+        Err(refusal) => return PodAnswer::Final(Response::refuse(&refusal)),
     };
     warnings.extend(keys::strays(pod).into_iter().map(|stray| stray.message));
 
@@ -62,11 +62,10 @@ pub fn admit_pod(review: &Review, namespace: &Namespace<'_>, state: impl Fn(&Nee
         if waits && !is_sure_to_start && position.is_none() {
             gates.push(json!({"name": keys::GATE}));
             patch.add(&["spec", "schedulingGates"], gates);
-            let needs = states.into_iter().map(|(_, need)| need).collect();
-            return Verdict::Gate(Response::allow().with_patch(patch).with_warnings(warnings), needs);
+            return PodAnswer::Gate(Response::allow().with_patch(patch).with_warnings(warnings));
         }
     }
-    Verdict::Final(Response::allow().with_patch(patch).with_warnings(warnings))
+    PodAnswer::Final(Response::allow().with_patch(patch).with_warnings(warnings))
 }
 
 /// A JSON Patch that removes our gate from that very Pod, and fails if anything has moved.

@@ -4,19 +4,23 @@
 //! to lift it.
 
 mod access;
-mod attention;
-mod excuses;
+mod answer_cache;
+mod context;
+mod decision;
+mod exemptions;
 mod gate;
+mod held_pod;
 mod inherit;
-mod recent;
+mod jobs;
 mod releaser;
 pub mod rights;
-mod schedule;
+mod shared_set;
 #[cfg(test)]
 mod tests;
 mod timed_out;
 mod workload;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -31,48 +35,40 @@ use crate::admission::{Operation, Response, Review};
 use crate::base::object::Object;
 use crate::cluster::events::Events;
 use crate::cluster::watch::Watcher;
-use crate::model::needs::owner::Owner;
 use crate::model::needs::{self, Need, State};
-use crate::services::index::{Index, OnDemand};
+use crate::services::index::Index;
 use crate::services::lookup::Lookup;
 use crate::services::metrics::Metrics;
 use crate::settings::keys;
-use excuses::{Excuse, Excuses};
-use gate::Verdict;
-use rights::{Right, Rights};
-use timed_out::TimedOut;
+use context::Context;
+use exemptions::{Exemption, Exemptions};
+use gate::PodAnswer;
+use rights::Rights;
+use shared_set::SharedSet;
+use workload::WorkloadAnswer;
 
 /// Twice this is inside the webhook's 5 s, so that a slow API server costs a warning and not the patch.
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(2);
-const PARALLEL_EXCUSES: usize = 64;
+const PARALLEL_EXEMPTIONS: usize = 64;
 /// The Pods of one rollout come one after another, and would otherwise each start the same watches.
 const LINGER: Duration = Duration::from_secs(30);
 
 pub struct Hold {
-    watcher: Watcher,
-    index: Arc<Index>,
-    events: Events,
-    metrics: Arc<Metrics>,
+    context: Arc<Context>,
     own_namespace: String,
-    soft_wait: Duration,
-    timed_out: TimedOut,
-    excuses: Excuses,
-    owners: Arc<OnDemand<Owner>>,
-    rights: Rights,
-    may_not_watch_pods: AtomicBool,
 }
 
 pub enum Admission {
     Done(Response),
     /// The answer needs calls to the API server.
-    Pending(Plan),
+    Pending(Unconfirmed),
 }
 
-pub enum Plan {
+pub enum Unconfirmed {
     /// Its needs are confirmed by a live read before they are reported.
-    Workload(workload::Plan),
+    Workload(Box<WorkloadAnswer>),
     /// It gets the gate only if we have the rights to lift it again.
-    Pod { namespace: String, gated: Response, rights: Vec<Right> },
+    GatedPod(Response),
 }
 
 impl Hold {
@@ -84,19 +80,21 @@ impl Hold {
         own_namespace: &str,
         soft_wait: Duration,
     ) -> Arc<Self> {
-        Arc::new(Self {
-            timed_out: TimedOut::new(&watcher, own_namespace),
-            excuses: Excuses::new(&watcher.clients.calls, index.on_demand(LINGER)),
+        let context = Context {
+            timed_out: SharedSet::new(&watcher, own_namespace, timed_out::CONFIG_MAP, timed_out::CAPACITY),
+            passed_jobs: SharedSet::new(&watcher, own_namespace, jobs::CONFIG_MAP, jobs::CAPACITY),
+            exemptions: Exemptions::new(&watcher.clients.calls, index.on_demand(LINGER)),
             owners: index.on_demand(LINGER),
+            past_gate: index.on_demand(LINGER),
             rights: Rights::new(&watcher.clients.calls),
             watcher,
             index,
             events,
             metrics,
-            own_namespace: own_namespace.into(),
             soft_wait,
             may_not_watch_pods: AtomicBool::new(false),
-        })
+        };
+        Arc::new(Self { context: Arc::new(context), own_namespace: own_namespace.into() })
     }
 
     /// Makes no API call. `namespace_opted_in` is the API server's word, which may be newer than our index.
@@ -109,87 +107,88 @@ impl Hold {
         {
             return Admission::Done(Response::allow());
         }
-        let indexed = self.index.namespace(&review.namespace);
+        let indexed = self.context.index.namespace(&review.namespace);
         let namespace = indexed.as_deref().unwrap_or(&Value::Null);
         let is_current = indexed.is_some() && (!namespace_opted_in || namespace.label(keys::HOLD).is_some());
         if needs::template_path(&review.object) != Some(&[]) {
-            return workload::plan(review, namespace, namespace_opted_in);
+            return match workload::admit(review, namespace, namespace_opted_in) {
+                ControlFlow::Break(response) => Admission::Done(response),
+                ControlFlow::Continue(answer) => Admission::Pending(Unconfirmed::Workload(Box::new(answer))),
+            };
         }
-        let state = |need: &Need| {
-            if self.timed_out.contains(namespace.uid(), need) {
-                State::Met
-            } else {
-                self.state(&review.namespace, need)
-            }
+        let state = |need: &Need| match self.state(&review.namespace, need) {
+            _ if timed_out::contains(&self.context.timed_out, namespace.uid(), need) => State::Met,
+            // It may be the last release's Job, which only the releaser can tell.
+            State::Met if need.job().is_some() => State::Unknown,
+            state => state,
         };
         let known = gate::Namespace { object: namespace, opted_in: namespace_opted_in, is_current };
         match gate::admit_pod(review, &known, state) {
-            Verdict::Final(response) => Admission::Done(response),
-            Verdict::Gate(gated, needs) => Admission::Pending(Plan::Pod {
-                namespace: review.namespace.clone(),
-                gated,
-                rights: rights::to_release(review.object.controller(), &needs),
-            }),
+            PodAnswer::Final(response) => Admission::Done(response),
+            PodAnswer::Gate(gated) => Admission::Pending(Unconfirmed::GatedPod(gated)),
         }
     }
 
-    pub async fn confirm(&self, plan: Plan) -> Response {
-        match plan {
-            Plan::Workload(plan) => self.confirm_workload(plan).await,
-            Plan::Pod { namespace, gated, rights } if self.may_gate(&namespace, &rights).await => gated,
-            Plan::Pod { .. } => Response::allow().with_warnings([
-                "this Pod is not held: holdfast lacks the rights that Hold needs; see holdfast status".into(),
-            ]),
+    pub async fn confirm(&self, unconfirmed: Unconfirmed) -> Response {
+        match unconfirmed {
+            Unconfirmed::Workload(answer) => self.confirm_workload(*answer).await,
+            Unconfirmed::GatedPod(gated) if self.may_gate().await => gated,
+            Unconfirmed::GatedPod(_) => Response::allow().with_warnings([format!(
+                "this Pod is not held: holdfast lacks the rights that Hold needs; run holdfast status -n {}",
+                self.own_namespace
+            )]),
         }
     }
 
     /// Lifts gates, and keeps up with what that takes. It never returns.
     pub async fn release_pods(self: Arc<Self>) {
+        let context = &self.context;
         tokio::join!(
-            self.follow_pods(),
-            self.timed_out.follow(&self.watcher),
-            self.rights.report(&self.events, &self.own_namespace)
+            context.follow_pods(),
+            context.timed_out.follow(),
+            context.passed_jobs.follow(),
+            context.rights.report(&context.events, &self.own_namespace)
         );
     }
 
     /// A gate that nobody can lift would strand the Pod. An API server that does not answer has refused nothing.
-    async fn may_gate(&self, namespace: &str, rights: &[Right]) -> bool {
-        let lacking = timeout(LOOKUP_DEADLINE, self.rights.lacking(Some(namespace), rights)).await.unwrap_or_default();
-        lacking.is_empty() && !self.index.lacks_rights() && !self.may_not_watch_pods.load(Ordering::Relaxed)
+    async fn may_gate(&self) -> bool {
+        let Context { rights, index, may_not_watch_pods, .. } = &*self.context;
+        let are_granted = timeout(LOOKUP_DEADLINE, rights.are_granted()).await.unwrap_or(true);
+        are_granted && !index.lacks_rights() && !may_not_watch_pods.load(Ordering::Relaxed)
     }
 
-    async fn confirm_workload(&self, plan: workload::Plan) -> Response {
-        let namespace = &plan.namespace;
-        let doubtful = plan.needs.iter().filter(|need| self.state(namespace, need) != State::Met).cloned().collect();
-        let mut lookup = Lookup::new(&self.watcher.clients.calls);
+    async fn confirm_workload(&self, answer: WorkloadAnswer) -> Response {
+        let namespace = &answer.namespace;
+        let doubtful = answer.needs.iter().filter(|need| self.state(namespace, need) != State::Met).cloned().collect();
+        let mut lookup = Lookup::new(&self.context.watcher.clients.calls);
         let unmet = timeout(LOOKUP_DEADLINE, lookup.unmet(namespace, doubtful)).await.unwrap_or_default();
         let missing: Vec<Need> =
             unmet.into_iter().filter(|(_, state)| *state == State::Missing).map(|(need, _)| need).collect();
         if missing.is_empty() {
-            return plan.conclude(&[], true);
+            return answer.conclude(&[], true);
         }
-        let indexed = self.index.namespace(namespace).unwrap_or_default();
+        let indexed = self.context.index.namespace(namespace).unwrap_or_default();
         let deadline = Instant::now() + LOOKUP_DEADLINE;
-        let with_excuse = async |need: &Need| {
-            if self.timed_out.contains(indexed.uid(), need) {
-                return (need.clone(), Some(Excuse::TimedOutBefore));
+        let with_exemption = async |need: &Need| {
+            if timed_out::contains(&self.context.timed_out, indexed.uid(), need) {
+                return (need.clone(), Some(Exemption::TimedOutBefore));
             }
-            let found = self.excuses.find(namespace, &plan.traits, need, |wanted| lookup.facts(namespace, wanted));
+            let found = self.context.exemptions.find(namespace, &answer.traits, need, |wanted| lookup.facts(namespace, wanted));
             (need.clone(), timeout_at(deadline, found).await.unwrap_or_default())
         };
-        let rights = rights::to_release(None, &missing);
-        let excused = async {
-            let mut excused = Vec::new();
-            for some in missing.chunks(PARALLEL_EXCUSES) {
-                excused.extend(futures::future::join_all(some.iter().map(&with_excuse)).await);
+        let exempt = async {
+            let mut exempt = Vec::new();
+            for some in missing.chunks(PARALLEL_EXEMPTIONS) {
+                exempt.extend(futures::future::join_all(some.iter().map(&with_exemption)).await);
             }
-            excused
+            exempt
         };
-        let (excused, may_gate) = tokio::join!(excused, self.may_gate(namespace, &rights));
-        plan.conclude(&excused, may_gate)
+        let (exempt, may_gate) = tokio::join!(exempt, self.may_gate());
+        answer.conclude(&exempt, may_gate)
     }
 
     fn state(&self, namespace: &str, need: &Need) -> State {
-        need.state(|requirement| self.index.facts(namespace, requirement))
+        need.state(|requirement| self.context.index.facts(namespace, requirement))
     }
 }

@@ -8,9 +8,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::sync::{Semaphore, watch};
 
-use super::attention::{Attention, Held};
-use super::schedule::{Step, release_on_panic};
-use super::{Hold, lift_gate};
+use super::context::Context;
+use super::held_pod::{Assessor, Held};
+use super::decision::{GateDecision, release_on_panic};
+use super::gate::lift_gate;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::backoff::Backoff;
@@ -26,7 +27,7 @@ const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_s
 /// How often the patch may find the Pod changed before that is worth an Event.
 const RACES_TO_EXPECT: u32 = 4;
 
-impl Hold {
+impl Context {
     pub(super) async fn follow_pods(self: &Arc<Self>) {
         let mut tasks = Tasks::default();
         let (mut created, mut by_age) = (HashMap::<Key, Timestamp>::new(), BTreeSet::new());
@@ -47,8 +48,8 @@ impl Hold {
                 Some(held) => {
                     created.insert(key.clone(), held.created);
                     by_age.insert((namespace.clone(), held.created, key.name.clone()));
-                    let hold = self.clone();
-                    tasks.put(key, held, move |key, pod| hold.clone().tend(key, pod));
+                    let context = self.clone();
+                    tasks.put(key, held, move |key, pod| context.clone().tend(key, pod));
                 }
                 None => tasks.remove(&key),
             }
@@ -62,20 +63,21 @@ impl Hold {
 
     async fn tend(self: Arc<Self>, key: Key, mut pod: watch::Receiver<Held>) {
         let (mut objects, mut timed_out) = (self.index.changes(&key.namespace), self.timed_out.changes());
+        let mut passed_jobs = self.passed_jobs.changes();
         let (mut announced, mut retry, mut failures) = (None, RETRY, 0);
-        let mut attention = Attention::default();
+        let mut assessor = Assessor::default();
         loop {
             let held = pod.borrow_and_update().clone();
-            let (message, pause) = match self.attempt(&key, &held, &pod, &mut attention).await {
-                Ok(Step::Release { .. }) => {
-                    (attention, announced) = (Attention::default(), None);
+            let (message, pause) = match self.attempt(&key, &held, &pod, &mut assessor).await {
+                Ok(GateDecision::Release { .. }) => {
+                    (assessor, announced) = (Assessor::default(), None);
                     match pod.changed().await {
                         // Another Pod has taken the name.
                         Ok(()) => continue,
                         Err(_) => return,
                     }
                 }
-                Ok(Step::Wait { message, at_most }) => {
+                Ok(GateDecision::Wait { message, at_most }) => {
                     (retry, failures) = (RETRY, 0);
                     (message, at_most)
                 }
@@ -97,6 +99,7 @@ impl Hold {
                 alive = pod.changed() => if alive.is_err() { return },
                 _ = objects.changed() => {}
                 Ok(()) = timed_out.changed() => {}
+                Ok(()) = passed_jobs.changed() => {}
                 () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
             }
         }
@@ -107,14 +110,14 @@ impl Hold {
         key: &Key,
         held: &Held,
         latest: &watch::Receiver<Held>,
-        attention: &mut Attention,
-    ) -> Result<Step, Error> {
-        let step = release_on_panic(attention.next_step(self, &key.namespace, held)).await?;
-        let Step::Release { reason, message } = &step else { return Ok(step) };
+        assessor: &mut Assessor,
+    ) -> Result<GateDecision, Error> {
+        let decision = release_on_panic(assessor.decide(self, &key.namespace, held)).await?;
+        let GateDecision::Release { reason, message } = &decision else { return Ok(decision) };
         let _turn = PARALLEL_PATCHES.acquire().await;
         // While this waited its turn, another replica may have done the work.
         if latest.has_changed().unwrap_or(true) {
-            return Ok(step);
+            return Ok(decision);
         }
         let pods = Api::new(&self.watcher.clients.calls, &Kind::POD, Some(&key.namespace));
         pods.json_patch(&key.name, lift_gate(held.metadata.uid(), held.gate)).await?;
@@ -126,7 +129,7 @@ impl Hold {
             if reason.ends_with("timeout") { "HoldTimedOut" } else { "Released" },
             message.clone(),
         );
-        Ok(step)
+        Ok(decision)
     }
 
     fn announce(&self, key: &Key, held: &Held, reason: &'static str, message: String) {

@@ -4,9 +4,9 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::{Value, json};
 
-use super::excuses::Excuse;
+use super::exemptions::Exemption;
 use super::inherit;
-use super::schedule::{Standing, Step, next_step, release_on_panic};
+use super::decision::{Unmet, GateDecision, decide, release_on_panic};
 use crate::base::object::{self, Object};
 use crate::model::needs::inherited::own_template;
 use crate::model::needs::{Need, Strength};
@@ -19,17 +19,19 @@ const TEMPLATE: &[&str] = &["spec", "template"];
 #[test]
 fn a_pod_waits_until_its_needs_or_a_deadline_arrive() {
     let need =
-        |text: &str, strength, standing| (Need { any_of: vec![Requirement::parse(text).unwrap()], strength }, standing);
-    let hard = need("secret/hard", Strength::Hard, Standing::Missing);
-    let soft = need("secret/soft", Strength::SoftEnv, Standing::Missing);
-    let unknown = need("secret/cold", Strength::Hard, Standing::Unknown);
-    let excused = need("secret/own", Strength::SoftEnv, Standing::Excused(Excuse::MayWriteIt));
-    let failed = need("job/migrate", Strength::Hard, Standing::Failed);
-    let wait = |message: Option<&str>, seconds: Option<u64>| Step::Wait {
+        |text: &str, strength, why| (Need { any_of: vec![Requirement::parse(text).unwrap()], strength }, why);
+    let hard = need("secret/hard", Strength::Hard, Unmet::Missing);
+    let soft = need("secret/soft", Strength::SoftEnv, Unmet::Missing);
+    let unknown = need("secret/cold", Strength::Hard, Unmet::Unknown);
+    let exempt = need("secret/own", Strength::SoftEnv, Unmet::Exempt(Exemption::MayWriteIt));
+    let failed = need("job/migrate", Strength::Hard, Unmet::JobFailed);
+    let gone = need("job/migrate", Strength::Hard, Unmet::JobGone { until: Duration::from_secs(150) });
+    let earlier = need("job/migrate", Strength::Hard, Unmet::JobOfLastRelease { until: Duration::from_secs(30) });
+    let wait = |message: Option<&str>, seconds: Option<u64>| GateDecision::Wait {
         message: message.map(String::from),
         at_most: seconds.map(Duration::from_secs),
     };
-    let release = |reason, message: &str| Step::Release { reason, message: message.into() };
+    let release = |reason, message: &str| GateDecision::Release { reason, message: message.into() };
     let cases = [
         (vec![], "", 3, release("met", "Released after 3s: nothing is left to wait for")),
         (vec![hard.clone()], "", 9999, wait(Some("Waiting for secret/hard"), None)),
@@ -41,17 +43,26 @@ fn a_pod_waits_until_its_needs_or_a_deadline_arrive() {
             release("timeout", "Released after 90s: holdfast.dev/hold-timeout has passed, without secret/hard"),
         ),
         (
-            vec![excused.clone()],
+            vec![exempt.clone()],
             "",
             0,
             release("met", "Released after 0s: nothing is left to wait for; its ServiceAccount may create secret/own"),
         ),
-        (vec![excused, hard.clone()], "", 1, wait(Some("Waiting for secret/hard"), None)),
+        (vec![exempt, hard.clone()], "", 1, wait(Some("Waiting for secret/hard"), None)),
         (
             vec![failed],
             "",
             1,
             wait(Some("Waiting for job/migrate; job/migrate has failed, and must be created anew"), None),
+        ),
+        (vec![gone.clone()], "", 140, wait(Some("Waiting for job/migrate (two minutes at most)"), Some(10))),
+        (vec![gone.clone(), hard.clone()], "", 150, wait(Some("Waiting for secret/hard"), None)),
+        (vec![gone], "", 150, release("soft-timeout", "Released after 150s: it may well run without job/migrate")),
+        (
+            vec![earlier],
+            "",
+            10,
+            wait(Some("Waiting for job/migrate; job/migrate is the last release's, and has 30s to be replaced"), Some(20)),
         ),
         (vec![unknown], "", 1, wait(None, None)),
         (vec![soft.clone()], "1h", 20, wait(Some("Waiting for secret/soft (two minutes at most)"), Some(100))),
@@ -67,7 +78,7 @@ fn a_pod_waits_until_its_needs_or_a_deadline_arrive() {
         let pod =
             json!({"metadata": {"labels": {keys::HOLD: "enabled"}, "annotations": {keys::HOLD_TIMEOUT: timeout}}});
         assert_eq!(
-            next_step(&Settings::layered(&[&pod]), &unmet, Duration::from_secs(waited), Duration::from_secs(120)),
+            decide(&Settings::layered(&[&pod]), &unmet, Duration::from_secs(waited), Duration::from_secs(120)),
             expected
         );
     }
@@ -75,8 +86,8 @@ fn a_pod_waits_until_its_needs_or_a_deadline_arrive() {
 
 #[tokio::test]
 async fn a_panic_while_judging_a_pod_releases_it() {
-    let step = release_on_panic(async { panic!("on purpose") }).await.unwrap();
-    assert!(matches!(step, Step::Release { reason: "error", .. }), "{step:?}");
+    let decision = release_on_panic(async { panic!("on purpose") }).await.unwrap();
+    assert!(matches!(decision, GateDecision::Release { reason: "error", .. }), "{decision:?}");
 }
 
 fn manifest(image: u8, outer: [Option<&str>; 2], inner: Option<&str>) -> Value {

@@ -1,25 +1,26 @@
 //! Admission of workloads and Namespaces: checks their settings, passes them down, and says what is missing.
 
 use std::collections::HashSet;
+use std::ops::ControlFlow;
 
 use serde_json::Value;
 
-use super::excuses::{Excuse, Traits};
-use super::{Admission, inherit};
+use super::exemptions::{Exemption, PodTraits};
+use super::inherit;
 use crate::admission::{Patch, Response, Review};
 use crate::base::object::{self, Object};
 use crate::base::text::listed;
-use crate::model::needs::inherited::own_template;
+use crate::model::needs::inherited::{copies_in, own_template};
 use crate::model::needs::{self, Need, owner};
 use crate::settings::hold::{OnMissing, Settings};
 use crate::settings::requirement::{Requirement, Source};
 use crate::settings::{self, keys};
 
 /// An answer that only lacks which of `needs` are missing.
-pub struct Plan {
-    pub(super) namespace: String,
-    pub(super) needs: Vec<Need>,
-    pub(super) traits: Traits,
+pub struct WorkloadAnswer {
+    pub namespace: String,
+    pub needs: Vec<Need>,
+    pub traits: PodTraits,
     /// Missing one of these refuses the write.
     decisive: HashSet<Need>,
     /// False if the Pods will not be gated.
@@ -27,22 +28,26 @@ pub struct Plan {
     response: Response,
 }
 
-pub fn plan(review: &Review, namespace: &Value, namespace_opted_in: bool) -> Admission {
+/// `Break` is an answer that turns on no need.
+pub fn admit(review: &Review, namespace: &Value, namespace_opted_in: bool) -> ControlFlow<Response, WorkloadAnswer> {
     let (workload, stored) = (&review.object, &review.old_object);
     // These get their template from their owner. A Deployment that found it edited would create ReplicaSets for ever.
     if workload.controller().is_some_and(|owner| workload.kind() == "ReplicaSet" || owner.kind() == "CronJob") {
-        return Admission::Done(Response::allow());
+        return ControlFlow::Break(Response::allow());
     }
     let mut warnings = match vet_layers(workload, stored) {
         Ok(warnings) => warnings,
-        Err(refusal) => return Admission::Done(Response::refuse(&refusal)),
+        Err(refusal) => return ControlFlow::Break(Response::refuse(&refusal)),
     };
     let Some(path) = needs::template_path(workload).filter(|path| workload.at(path).is_object()) else {
-        return Admission::Done(Response::allow().with_warnings(warnings));
+        return ControlFlow::Break(Response::allow().with_warnings(warnings));
     };
 
     let template =
         inherit::template(workload, stored, path, namespace_opted_in || namespace.label(keys::HOLD).is_some());
+    if let Some(refusal) = refusal_to_copy(review, &template, stored.at(path)) {
+        return ControlFlow::Break(Response::refuse(&refusal));
+    }
     let (wanted, in_force) = (intended(workload, path, namespace), Settings::layered(&[&template, namespace]));
     let is_on = |settings: &Settings| settings.enabled.unwrap_or(namespace_opted_in);
     if wanted.enabled.is_none() && !namespace_opted_in && has_idle_settings(workload, stored, path) {
@@ -57,7 +62,7 @@ pub fn plan(review: &Review, namespace: &Value, namespace_opted_in: bool) -> Adm
     let is_bound = !template["spec"]["nodeName"].text().is_empty();
     let mut needs = if is_on(&wanted) && !is_bound { needs::of(&template, &wanted) } else { Vec::new() };
     needs.retain(|need| workload.kind() != "Job" || need.any_of != [Requirement::object(Source::Job, workload.name())]);
-    let traits = Traits::of(&template);
+    let traits = PodTraits::of(&template);
     let before: HashSet<Need> = needs::of(stored.at(path), &intended(stored, path, namespace)).into_iter().collect();
     let denies = wanted.on_missing == OnMissing::Deny && !review.dry_run;
     let decisive = needs
@@ -69,26 +74,39 @@ pub fn plan(review: &Review, namespace: &Value, namespace_opted_in: bool) -> Adm
     object::set(&mut result, path, template);
     let response = Response::allow().with_patch(Patch::between(workload, &result)).with_warnings(warnings);
     let waits = is_on(&in_force) && [in_force.on_missing, wanted.on_missing].iter().all(|on| *on != OnMissing::Warn);
-    let plan = Plan { namespace: review.namespace.clone(), needs, traits, decisive, waits, response };
-    Admission::Pending(super::Plan::Workload(plan))
+    ControlFlow::Continue(WorkloadAnswer { namespace: review.namespace.clone(), needs, traits, decisive, waits, response })
 }
 
-impl Plan {
+/// Terraform's `kubernetes_manifest` fails on a template that it did not send, and then recreates the workload at each
+/// apply. One that has copies already is known to have been told to expect them.
+fn refusal_to_copy(review: &Review, template: &Value, stored_template: &Value) -> Option<String> {
+    let copies = copies_in(template);
+    let is_first_copy = !copies.is_empty() && copies_in(stored_template).is_empty();
+    (is_first_copy && review.field_manager() == Some("Terraform")).then(|| {
+        let path = needs::template_path(&review.object).unwrap_or_default().join(".");
+        format!(
+            "put {} on the Pod template, under {path}.metadata. holdfast would have to copy that there, and Terraform would then recreate the workload at every apply",
+            listed(copies.keys())
+        )
+    })
+}
+
+impl WorkloadAnswer {
     /// `missing` has each need with the reason, if there is one, why no Pod will wait for it.
-    pub(super) fn conclude(self, missing: &[(Need, Option<Excuse>)], may_gate: bool) -> Response {
-        let unexcused = missing.iter().filter(|(_, excuse)| excuse.is_none()).map(|(need, _)| need);
-        let refused = listed(unexcused.filter(|need| self.decisive.contains(need)));
+    pub fn conclude(self, missing: &[(Need, Option<Exemption>)], may_gate: bool) -> Response {
+        let not_exempt = missing.iter().filter(|(_, exemption)| exemption.is_none()).map(|(need, _)| need);
+        let refused = listed(not_exempt.filter(|need| self.decisive.contains(need)));
         if !refused.is_empty() {
             return Response::refuse(&format!(
                 "its Pods need {refused}, and holdfast.dev/on-missing is deny. Supply that first, list it in holdfast.dev/ignore, or set on-missing to wait"
             ));
         }
         let (mut awaited, mut lacked) = (Vec::new(), Vec::new());
-        for (need, excuse) in missing {
-            match excuse {
+        for (need, exemption) in missing {
+            match exemption {
                 None if self.waits && may_gate => awaited.push(need),
-                None | Some(Excuse::TimedOutBefore | Excuse::OthersRunWithout) => lacked.push(need),
-                Some(Excuse::MayWriteIt | Excuse::ServesIt) => {}
+                None | Some(Exemption::TimedOutBefore | Exemption::OthersRunWithout) => lacked.push(need),
+                Some(Exemption::MayWriteIt | Exemption::ServesIt | Exemption::RevisionHasPassed) => {}
             }
         }
         let warnings =

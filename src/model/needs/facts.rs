@@ -3,20 +3,33 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
-use super::State;
 use crate::base::object::{Object, is_empty};
-use crate::settings::requirement::Requirement;
+use crate::settings::requirement::{Requirement, Source};
+
+const TLS_KEYS: [&str; 2] = ["tls.crt", "tls.key"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    Missing,
+    Unknown,
+    Met,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Facts {
     Unknown,
     Absent,
-    /// Its keys have not been read. Also a Job that is complete, and a Service that can be reached.
+    /// Its keys have not been read. Also a Service that can be reached.
     Exists,
     /// Each key, and whether it holds a value. For a CRD, each version that is served.
     Parts(Arc<BTreeMap<String, bool>>),
+    /// A TLS Secret whose certificate or key is empty, as when its issuer writes one before the other.
+    EmptyTls { parts: Arc<BTreeMap<String, bool>>, created: Option<Timestamp> },
+    /// A Job that has succeeded, and its uid.
+    Complete(Arc<str>),
     /// A Job that has not ended.
     Unfinished,
     /// A Job that has given up.
@@ -29,7 +42,11 @@ impl Facts {
     /// Of a Secret or ConfigMap, stored or in a manifest.
     pub fn of_data(object: &Value) -> Self {
         let entries = ["data", "binaryData", "stringData"].into_iter().flat_map(|map| object[map].entries());
-        Self::Parts(Arc::new(entries.map(|(key, value)| (key.clone(), !is_empty(Some(value)))).collect()))
+        let parts: BTreeMap<_, _> = entries.map(|(key, value)| (key.clone(), !is_empty(Some(value)))).collect();
+        if object["type"] == "kubernetes.io/tls" && TLS_KEYS.iter().any(|key| parts.get(*key) != Some(&true)) {
+            return Self::EmptyTls { parts: Arc::new(parts), created: object.created() };
+        }
+        Self::Parts(Arc::new(parts))
     }
 
     /// A CRD counts once it is Established, and until its deletion starts.
@@ -43,8 +60,10 @@ impl Facts {
     }
 
     pub fn of_job(job: &Value) -> Self {
-        if job.reports("Complete") {
-            Self::Exists
+        if job.is_being_deleted() {
+            Self::Absent
+        } else if job.reports("Complete") {
+            Self::Complete(job.uid().into())
         } else if job.reports("Failed") {
             Self::Failed
         } else {
@@ -69,18 +88,43 @@ impl Facts {
     pub fn meet(&self, requirement: &Requirement) -> State {
         let met = match (self, &requirement.part) {
             (Self::Absent | Self::Unfinished | Self::Failed | Self::Unreachable(_), _) => false,
-            (Self::Exists | Self::Parts(_), None) if !requirement.non_empty => true,
+            (Self::Complete(_), _) => true,
+            (Self::Exists | Self::Parts(_) | Self::EmptyTls { .. }, None) if !requirement.non_empty => true,
+            (Self::EmptyTls { .. }, None) => false,
             (Self::Unknown | Self::Exists, _) => return State::Unknown,
             (Self::Parts(parts), None) => parts.values().any(|has_value| *has_value),
-            (Self::Parts(parts), Some(part)) => {
+            (Self::Parts(parts) | Self::EmptyTls { parts, .. }, Some(part)) => {
                 parts.get(part).is_some_and(|has_value| *has_value || !requirement.non_empty)
             }
         };
         if met { State::Met } else { State::Missing }
     }
+
+    /// A Pod that is held anyway also waits for the certificate of a TLS Secret that arrives after it was `created`. An
+    /// empty one that was there before may be a placeholder for good, and holds no Pod that is not gated already.
+    pub fn meet_when_held(&self, requirement: &Requirement, created: Timestamp) -> State {
+        let reads_the_pair = requirement.part.as_deref().is_none_or(|key| TLS_KEYS.contains(&key));
+        match self {
+            // Only its content tells whether it is a TLS Secret.
+            Self::Exists if requirement.source == Source::Secret => State::Unknown,
+            Self::EmptyTls { created: arrived, .. }
+                if reads_the_pair && !requirement.non_empty && *arrived >= Some(created) =>
+            {
+                State::Missing
+            }
+            _ => self.meet(requirement),
+        }
+    }
+
+    pub fn is_empty_tls(&self) -> bool {
+        matches!(self, Self::EmptyTls { .. })
+    }
 }
 
-/// Of an EndpointSlice. An endpoint that does not say counts as ready, as it does for kube-proxy.
+/// Of an EndpointSlice. With `publishNotReadyAddresses` every endpoint is `ready`, so the other conditions count too.
+/// One that is absent speaks for the endpoint, as it does for kube-proxy.
 pub fn has_ready_endpoint(slice: &Value) -> bool {
-    slice["endpoints"].items().iter().any(|endpoint| endpoint["conditions"]["ready"] != false)
+    slice["endpoints"].items().iter().map(|endpoint| &endpoint["conditions"]).any(|conditions| {
+        conditions["ready"] != false && conditions["serving"] != false && conditions["terminating"] != true
+    })
 }

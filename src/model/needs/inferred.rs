@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
+use super::need::{Need, Strength};
 use super::uses::{Use, Way, mounted_volumes, uses};
-use super::{Need, Strength};
 use crate::base::object::Object;
 use crate::settings::hold::Settings;
 use crate::settings::requirement::{Ignored, Requirement, Source};

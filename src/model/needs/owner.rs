@@ -35,8 +35,8 @@ pub enum Above<'a> {
     Nothing,
     /// The reference to the Deployment or CronJob that made it.
     Maker(&'a Value),
-    /// A ReplicaSet takes its orders from a kind whose settings we cannot read.
-    Foreign,
+    /// The reference to a ReplicaSet's controller of a kind whose settings we cannot read.
+    Foreign(&'a Value),
 }
 
 impl Owner {
@@ -68,7 +68,7 @@ impl Owner {
     pub fn above(&self, kind: &str) -> Above<'_> {
         match (kind, self.controller.api_version(), self.controller.kind()) {
             ("ReplicaSet", "apps/v1", "Deployment") | ("Job", "batch/v1", "CronJob") => Above::Maker(&self.controller),
-            ("ReplicaSet", ..) if !self.controller.is_null() => Above::Foreign,
+            ("ReplicaSet", ..) if !self.controller.is_null() => Above::Foreign(&self.controller),
             _ => Above::Nothing,
         }
     }

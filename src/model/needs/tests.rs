@@ -1,7 +1,8 @@
 use serde_json::json;
 
 use super::*;
-use crate::settings::requirement::Source;
+use crate::base::object::Object;
+use crate::settings::requirement::{Requirement, Source};
 
 /// Soft needs end in `?`.
 fn shown(spec: Value, annotations: Value) -> Vec<String> {
@@ -83,6 +84,30 @@ fn requires_wants_a_value_where_the_kubelet_wants_only_a_key() {
 }
 
 #[test]
+fn an_empty_certificate_or_key_holds_a_pod_that_was_there_first_or_requires_it() {
+    let time = |second| jiff::Timestamp::from_second(second).unwrap();
+    let (tls, opaque) = ("kubernetes.io/tls", "Opaque");
+    // The Secret's type, certificate, key and creation; what is needed, and whether by `requires`. The Pod is from 10.
+    let cases = [
+        (tls, "", "k", 10, "secret/a", false, State::Missing),
+        (tls, "c", "", 11, "secret/a", false, State::Missing),
+        (tls, "", "k", 11, "secret/a:tls.key", false, State::Missing),
+        (tls, "c", "k", 11, "secret/a", false, State::Met),
+        (tls, "", "k", 11, "secret/a:ca.crt", false, State::Met),
+        (tls, "", "k", 9, "secret/a", false, State::Met),
+        (tls, "", "k", 9, "secret/a", true, State::Missing),
+        (tls, "", "k", 11, "secret/a:tls.key", true, State::Met),
+        (opaque, "", "k", 11, "secret/a", false, State::Met),
+    ];
+    for (kind, certificate, key, created, needed, non_empty, state) in cases {
+        let secret = json!({"type": kind, "metadata": {"creationTimestamp": time(created)},
+                            "data": {"tls.crt": certificate, "tls.key": key, "ca.crt": "a"}});
+        let requirement = Requirement { non_empty, ..Requirement::parse(needed).unwrap() };
+        assert_eq!(Facts::of_data(&secret).meet_when_held(&requirement, time(10)), state, "{secret} {requirement:?}");
+    }
+}
+
+#[test]
 fn a_crd_must_be_established_and_serve_the_version() {
     let mut crd = json!({"spec": {"versions": [{"name": "v1", "served": true}, {"name": "v2", "served": false}]}});
     let states = |crd: &Value| {
@@ -124,8 +149,16 @@ fn a_job_must_be_complete_and_a_service_reachable() {
     assert_eq!(Facts::of_job(&with("Complete", "False")).meet(&job), State::Missing);
     assert_eq!(Facts::of_job(&with("Failed", "True")), Facts::Failed);
     assert_eq!(Facts::of_service(&json!({"spec": {"type": "ExternalName"}})).meet(&service), State::Met);
-    for (conditions, is_ready) in [(json!({"ready": true}), true), (json!({}), true), (json!({"ready": false}), false)]
-    {
+    let mut deleted = with("Complete", "True");
+    deleted["metadata"] = json!({"deletionTimestamp": "2026-01-05T09:00:00Z"});
+    assert_eq!(Facts::of_job(&deleted), Facts::Absent);
+    for (conditions, is_ready) in [
+        (json!({"ready": true, "serving": true, "terminating": false}), true),
+        (json!({}), true),
+        (json!({"ready": false}), false),
+        (json!({"ready": true, "serving": false}), false),
+        (json!({"ready": true, "serving": true, "terminating": true}), false),
+    ] {
         assert_eq!(has_ready_endpoint(&json!({"endpoints": [{"conditions": conditions}]})), is_ready);
     }
     let pod = json!({"metadata": {"labels": {"app": "db", "tier": "1"}}});

@@ -1,8 +1,9 @@
-//! Where each kind of workload keeps its Pods' spec and settings.
+//! Where each kind of workload keeps its Pods' spec and settings, and how far a Pod has come.
 
 use serde_json::Value;
 
 use crate::base::object::Object;
+use crate::settings::keys;
 
 /// The path of the Pod template: empty for a Pod, and `None` for what makes no Pods.
 pub fn template_path(object: &Value) -> Option<&'static [&'static str]> {
@@ -23,4 +24,12 @@ pub fn layers(object: &Value) -> &'static [&'static [&'static str]] {
         2 => &[&["spec", "template"], &[]],
         _ => &[&["spec", "jobTemplate", "spec", "template"], &["spec", "jobTemplate"], &[]],
     }
+}
+
+pub fn gate_position(pod: &Value) -> Option<usize> {
+    pod["spec"]["schedulingGates"].items().iter().position(|gate| gate["name"] == keys::GATE)
+}
+
+pub fn has_ended(pod: &Value) -> bool {
+    matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed")
 }

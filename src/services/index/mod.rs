@@ -199,7 +199,7 @@ impl Index {
         self.awaited.peek(scope, any).unwrap_or(Facts::Unknown)
     }
 
-    /// Reads the object's keys if `requirement` turns on them. However many Pods ask, that is one call.
+    /// Reads a Secret's keys, and a ConfigMap's if `requirement` turns on them. However many Pods ask, that is one call.
     pub async fn learn(&self, namespace: &str, requirement: &Requirement) -> Result<(), Error> {
         let table = match requirement.source {
             Source::Secret => &self.secrets,
@@ -207,7 +207,8 @@ impl Index {
             Source::Crd | Source::Job | Source::Service => return Ok(()),
         };
         let keys = table.read().get(namespace, &requirement.name).cloned();
-        if let Some(keys) = keys.filter(|_| Facts::Exists.meet(requirement) == State::Unknown) {
+        let turns_on_keys = requirement.source == Source::Secret || Facts::Exists.meet(requirement) == State::Unknown;
+        if let Some(keys) = keys.filter(|_| turns_on_keys) {
             keys.get_or_try_init(|| {
                 lookup::read(&self.watcher.clients.calls, namespace, requirement.source, &requirement.name)
             })

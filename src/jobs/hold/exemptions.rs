@@ -6,9 +6,8 @@ use std::time::Duration;
 use kube::Client;
 use serde_json::{Value, json};
 
-use super::access::{Account, Question};
-use super::recent::Recent;
-use super::rights::Right;
+use super::access::{Account, Question, Right};
+use super::answer_cache::AnswerCache;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::watch::Projection;
@@ -18,33 +17,36 @@ use crate::services::lookup;
 use crate::settings::requirement::Requirement;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Excuse {
+pub enum Exemption {
     TimedOutBefore,
     MayWriteIt,
     OthersRunWithout,
     /// The Service can have no ready endpoint until this Pod runs.
     ServesIt,
+    /// The Job is gone, and has done its work for this revision.
+    RevisionHasPassed,
 }
 
-impl Excuse {
+impl Exemption {
     pub fn explain(self, need: &Need) -> String {
         match self {
             Self::TimedOutBefore => format!("an earlier Pod waited for {need} in vain"),
             Self::MayWriteIt => format!("its ServiceAccount may create {need}"),
             Self::OthersRunWithout => format!("a running Pod does without {need}"),
+            Self::RevisionHasPassed => format!("{need} is gone, and a Pod of this revision has started before"),
             Self::ServesIt => format!("it is itself a Pod of {need}"),
         }
     }
 }
 
-/// What an excuse may turn on in a Pod or a template.
+/// What an exemption may turn on in a Pod or a template.
 #[derive(Clone, PartialEq)]
-pub struct Traits {
+pub struct PodTraits {
     account: String,
     labelled: Value,
 }
 
-impl Traits {
+impl PodTraits {
     pub fn of(pod: &Value) -> Self {
         let account = Some(pod["spec"]["serviceAccountName"].text()).filter(|name| !name.is_empty());
         Self {
@@ -65,16 +67,16 @@ impl Projection for Option<Running> {
     }
 }
 
-pub struct Excuses {
+pub struct Exemptions {
     client: Client,
     running: Arc<OnDemand<Running>>,
     /// A workload's Pods all ask the same.
-    allowed: Recent<Question, bool>,
+    allowed: AnswerCache<Question, bool>,
 }
 
-impl Excuses {
+impl Exemptions {
     pub fn new(client: &Client, running: Arc<OnDemand<Running>>) -> Self {
-        Self { client: client.clone(), running, allowed: Recent::new(Duration::from_secs(1)) }
+        Self { client: client.clone(), running, allowed: AnswerCache::new(Duration::from_secs(1)) }
     }
 
     pub fn running_pods(&self, namespace: &str) -> Lease<Running> {
@@ -85,30 +87,32 @@ impl Excuses {
     pub async fn find(
         &self,
         namespace: &str,
-        traits: &Traits,
+        traits: &PodTraits,
         need: &Need,
         facts: impl Fn(&Requirement) -> Facts,
-    ) -> Option<Excuse> {
-        if !need.is_soft() {
-            return need
-                .any_of
-                .iter()
-                .any(|wanted| facts(wanted).selects(&traits.labelled))
-                .then_some(Excuse::ServesIt);
+    ) -> Option<Exemption> {
+        if let [wanted] = need.any_of.as_slice() {
+            let facts = facts(wanted);
+            // The kubelet mounts an empty certificate, so the Pod may be the one that issues it.
+            let could_start = need.strength == Strength::SoftEnv || (facts.is_empty_tls() && !wanted.non_empty);
+            if could_start && self.may_write(namespace, traits, wanted, facts != Facts::Absent).await {
+                return Some(Exemption::MayWriteIt);
+            }
+            if facts.selects(&traits.labelled) {
+                return Some(Exemption::ServesIt);
+            }
         }
-        if let (Strength::SoftEnv, [wanted]) = (need.strength, need.any_of.as_slice())
-            && self.may_write(namespace, traits, wanted, facts(wanted) != Facts::Absent).await
-        {
-            return Some(Excuse::MayWriteIt);
+        if !need.is_soft() {
+            return None;
         }
         let mut running = self.running_pods(namespace);
         let running = running.wait_for(|table| table.progress != Progress::Loading).await.ok()?;
         let does_without = |Running(named): &Running| need.any_of.iter().all(|wanted| named.contains(wanted));
-        running.rows.values().any(does_without).then_some(Excuse::OthersRunWithout)
+        running.rows.values().any(does_without).then_some(Exemption::OthersRunWithout)
     }
 
     /// Where the object exists and only a key is missing, whoever may change it can supply that too.
-    async fn may_write(&self, namespace: &str, traits: &Traits, wanted: &Requirement, exists: bool) -> bool {
+    async fn may_write(&self, namespace: &str, traits: &PodTraits, wanted: &Requirement, exists: bool) -> bool {
         let verbs: &[&str] = if exists { &["create", "patch", "update"] } else { &["create"] };
         for verb in verbs {
             let question = Question {

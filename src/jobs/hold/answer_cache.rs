@@ -11,12 +11,12 @@ use tokio::sync::OnceCell;
 /// When it was asked, and the answer once there is one.
 type Asked<Answer> = (Instant, Arc<OnceCell<Answer>>);
 
-pub struct Recent<Question, Answer> {
+pub struct AnswerCache<Question, Answer> {
     lifetime: Duration,
     asked: Mutex<HashMap<Question, Asked<Answer>>>,
 }
 
-impl<Question: Eq + Hash, Answer: Clone> Recent<Question, Answer> {
+impl<Question: Eq + Hash, Answer: Clone> AnswerCache<Question, Answer> {
     pub fn new(lifetime: Duration) -> Self {
         Self { lifetime, asked: Mutex::default() }
     }
