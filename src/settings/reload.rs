@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::assigned::Assigned;
+use super::marks::Marks;
 use super::requirement::Requirement;
 use super::{Problem, Reader, keys};
 use crate::base::object::Object;
@@ -53,9 +54,19 @@ pub fn misplaced(object: &Value) -> Vec<Problem> {
     problems
 }
 
-/// The workload's own label wins over a Protection, and that over the Namespace's label.
+/// The workload's own label wins over a Protection or a marked checksum, and those over the Namespace's label. That
+/// leaves out a workload that has a controller, since operators undo annotations that are not theirs.
 pub fn is_opted_in(workload: &Value, assigned: Option<Assigned>, namespace: &Value) -> bool {
     let label = |object| Settings::layered(&[object]).enabled;
-    let by_protection = assigned.is_some_and(|assigned| assigned.get(keys::RELOAD) == Some("enabled"));
-    label(workload).unwrap_or(by_protection || label(namespace) == Some(true))
+    label(workload).unwrap_or_else(|| {
+        assigned.as_ref().is_some_and(|assigned| assigned.get(keys::RELOAD) == Some("enabled"))
+            || checksum_sources(workload, assigned.as_ref()).is_some()
+            || (label(namespace) == Some(true) && workload.controller().is_none())
+    })
+}
+
+/// What a marked checksum stands for besides all that the template uses. `None` if the workload has no such mark.
+pub fn checksum_sources(workload: &Value, assigned: Option<&Assigned>) -> Option<Vec<Requirement>> {
+    let marks = Marks::of(workload, assigned.filter(|assigned| !assigned.observes))?;
+    Some(marks.checksum_sources()?.into_iter().filter_map(|source| Requirement::parse(source).ok()).collect())
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -15,9 +16,8 @@ use super::exemptions::{Exemption, Running, PodTraits};
 use super::decision::{Unmet, GateDecision, decide};
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
-use crate::cluster::backoff::Backoff;
 use crate::cluster::watch::Projection;
-use crate::cluster::{Api, Error};
+use crate::cluster::{Api, Error, doubling};
 use crate::model::needs::owner::{self, Above, Owner};
 use crate::model::needs::{self, Facts, Inferred, Need, State, Strength};
 use crate::services::index::{Interest, Lease, Progress, Scope};
@@ -29,7 +29,7 @@ use crate::settings::requirement::Requirement;
 /// How long a Pod is kept waiting for a list that could only change the terms of its wait.
 const LIST_DEADLINE: Duration = Duration::from_secs(3);
 /// A Role may be applied after the Pod that it empowers, and we watch no Roles.
-const ASK_AGAIN: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(4));
+const ASK_AGAIN: ExponentialBuilder = doubling(Duration::from_secs(1), Duration::from_secs(4));
 
 /// All that is kept of a gated Pod. Its environment may hold secrets.
 #[derive(Clone, PartialEq)]
@@ -80,7 +80,7 @@ pub struct Assessor {
     jobs: HashMap<Requirement, JobProgress>,
     /// The uid of the Pod's topmost controller that is known.
     workload: String,
-    ask_again: Option<Backoff>,
+    ask_again: Option<ExponentialBackoff>,
 }
 
 #[derive(Default)]
@@ -191,7 +191,7 @@ impl Assessor {
             failure = Some(Error { code: 403, message: "holdfast lacks the rights that Hold needs".into() });
         }
         let may_get_a_right = waited < context.soft_wait && in_vain.any(|(need, _)| need.strength == Strength::SoftEnv);
-        let limit = may_get_a_right.then(|| self.ask_again.get_or_insert(ASK_AGAIN).after_failure());
+        let limit = may_get_a_right.then(|| self.ask_again.get_or_insert_with(|| ASK_AGAIN.build()).next()).flatten();
         failure.map_or(Ok(decision.within(limit)), Err)
     }
 

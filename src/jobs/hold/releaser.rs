@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 use tokio::sync::{Semaphore, watch};
 
@@ -14,16 +15,15 @@ use super::decision::{GateDecision, release_on_panic};
 use super::gate::lift_gate;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
-use crate::cluster::backoff::Backoff;
 use crate::cluster::events::{Event, Subject};
 use crate::cluster::tasks::Tasks;
 use crate::cluster::watch::{Change, Key};
-use crate::cluster::{Api, Error};
+use crate::cluster::{Api, Error, doubling};
 
 /// Every gated Pod is unscheduled. A label of ours would be narrower, but anyone could remove it and strand the Pod.
 pub const UNSCHEDULED: &str = "spec.nodeName=";
 static PARALLEL_PATCHES: Semaphore = Semaphore::const_new(16);
-const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(8));
+const RETRY: ExponentialBuilder = doubling(Duration::from_millis(250), Duration::from_secs(8));
 /// How often the patch may find the Pod changed before that is worth an Event.
 const RACES_TO_EXPECT: u32 = 4;
 
@@ -64,7 +64,7 @@ impl Context {
     async fn tend(self: Arc<Self>, key: Key, mut pod: watch::Receiver<Held>) {
         let (mut objects, mut timed_out) = (self.index.changes(&key.namespace), self.timed_out.changes());
         let mut passed_jobs = self.passed_jobs.changes();
-        let (mut announced, mut retry, mut failures) = (None, RETRY, 0);
+        let (mut announced, mut retry, mut failures) = (None, RETRY.build(), 0);
         let mut assessor = Assessor::default();
         loop {
             let held = pod.borrow_and_update().clone();
@@ -78,7 +78,7 @@ impl Context {
                     }
                 }
                 Ok(GateDecision::Wait { message, at_most }) => {
-                    (retry, failures) = (RETRY, 0);
+                    (retry, failures) = (RETRY.build(), 0);
                     (message, at_most)
                 }
                 Err(error) => {
@@ -88,7 +88,7 @@ impl Context {
                     }
                     // A failed `test` or a missing Pod means that someone was faster, which the watch is about to show.
                     let is_lasting = !matches!(error.code, 404 | 422) || failures > RACES_TO_EXPECT;
-                    (is_lasting.then(|| format!("Still held, and retrying: {error}")), Some(retry.after_failure()))
+                    (is_lasting.then(|| format!("Still held, and retrying: {error}")), retry.next())
                 }
             };
             if let Some(text) = message.clone().filter(|_| message != announced) {

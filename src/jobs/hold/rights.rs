@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use backon::BackoffBuilder;
 use futures::future::{join_all, try_join_all};
 use kube::Client;
 use tokio::sync::Notify;
@@ -12,8 +13,7 @@ use super::access::{Account, Question, Right};
 use super::answer_cache::AnswerCache;
 use crate::base::kind::Kind;
 use crate::base::text::listed;
-use crate::cluster::Error;
-use crate::cluster::backoff::Backoff;
+use crate::cluster::{Error, doubling};
 use crate::cluster::events::{Event, Events, Subject};
 use crate::services::lookup;
 
@@ -100,13 +100,13 @@ impl Rights {
         };
         loop {
             let mut lacking = self.lacking().await;
-            let (was_lacking, mut pause) = (!lacking.is_empty(), Backoff::new(TRUSTED_FOR, REMINDER));
+            let (was_lacking, mut pause) = (!lacking.is_empty(), doubling(TRUSTED_FOR, REMINDER).build());
             if was_lacking {
                 tracing::warn!(problem = problem(&lacking), "rights are missing");
             }
             while !lacking.is_empty() {
                 publish(MISSING, problem(&lacking));
-                tokio::time::sleep(pause.after_failure()).await;
+                tokio::time::sleep(pause.next().unwrap_or(REMINDER)).await;
                 lacking = self.lacking().await;
             }
             if was_lacking {

@@ -2,25 +2,32 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::content::{Content, Contents};
+use super::deployers::Deployers;
 use super::inputs::{Containers, Input, Inputs};
 use super::key::Key;
 use super::pods::{self, Pods};
 use super::record::{Due, Names, Reading, Readings, Record};
+use crate::base::object::{Object, time_text};
 use crate::base::text::listed;
 use crate::model::needs::{Facts, State};
 use crate::settings::stamp::{Obstacle, Stamp};
 
+/// How long a deployer has to write the workload after a source of its marked checksum, as across sync waves.
+const DEPLOYERS_TURN: SignedDuration = SignedDuration::from_mins(10);
+
 /// The present state of everything around one workload.
-pub struct Scene<'a> {
+pub struct Snapshot<'a> {
     pub key: &'a Key,
     pub namespace: &'a str,
     pub inputs: Inputs,
     pub contents: Contents,
     pub pods: Pods,
+    /// Only of a workload with a marked checksum, whose rollouts are theirs to start.
+    pub deployers: Option<Deployers>,
 }
 
 #[derive(Default)]
@@ -29,6 +36,8 @@ pub struct Comparison {
     pub readings: Readings,
     /// The changed inputs, as they are now.
     pub changed: Readings,
+    /// Those of them that wait for the next write of a deployer, who changed them.
+    pub deployed: Names,
     /// What would deliver them.
     pub stamps: BTreeMap<String, Stamp>,
     /// The changed inputs that the template is stamped for already.
@@ -37,16 +46,17 @@ pub struct Comparison {
     pub missing: Names,
 }
 
-enum Verdict<'a> {
+enum InputState<'a> {
     Same(Reading),
     Changed { before: Reading, content: &'a Content },
 }
 
-impl Scene<'_> {
+impl Snapshot<'_> {
     /// What has no reading, or one under another key, is taken as it is now: nothing says that it has changed.
     pub fn compare(&self, record: Option<&Record>, template: &Value) -> Comparison {
-        let record = record.filter(|record| record.key == self.key.id());
-        let recorded = |name: &str| record.and_then(|record| record.inputs.get(name));
+        let first = if record.is_none() { self.first_readings() } else { Readings::new() };
+        let readings = record.filter(|record| record.key == self.key.id()).map_or(&first, |record| &record.inputs);
+        let recorded = |name: &str| readings.get(name);
         let mut comparison = Comparison::default();
         // The containers that have never been able to start.
         let mut waiting = Containers::NONE;
@@ -56,16 +66,21 @@ impl Scene<'_> {
             if matches!(recorded(name), None | Some(Reading::Unread)) {
                 waiting.add(stopped);
             }
+            let lacks_certificate = self.content(input).is_some_and(|content| content.facts.is_empty_tls());
+            if lacks_certificate && recorded(name) == Some(&Reading::Unread) && !self.pods.passed_the_gate() {
+                waiting.add(input.holds_for_certificate);
+            }
         }
         for (name, input) in &self.inputs {
             let reading = match self.judge(name, input, recorded(name), waiting) {
-                Verdict::Same(reading) => reading,
-                Verdict::Changed { content, .. } if content.stamp.is_on(template) => {
+                InputState::Same(reading) => reading,
+                InputState::Changed { content, .. } if content.stamp.is_on(template) => {
                     comparison.stamped.insert(name.clone());
                     self.reading(name, input, &input.except)
                 }
-                Verdict::Changed { before, content } => {
+                InputState::Changed { before, content } => {
                     comparison.changed.insert(name.clone(), self.reading(name, input, &input.except));
+                    comparison.deployed.extend(self.is_deployed(content).then(|| name.clone()));
                     comparison.stamps.insert(name.clone(), content.stamp.clone());
                     // That the running Pods passed the gate says nothing of a value that has been emptied since.
                     comparison.missing.extend(self.would_hold(input).then(|| name.clone()));
@@ -77,6 +92,20 @@ impl Scene<'_> {
         comparison
     }
 
+    /// The sync that first marks a checksum may have changed a source too, and the checksum no longer tells the Pods.
+    fn first_readings(&self) -> Readings {
+        let Some(template_written) = self.deployers.as_ref().and_then(Deployers::template_written) else {
+            return Readings::new();
+        };
+        let is_newer = |content: &Content| content.written > Some(template_written) && self.is_deployed(content);
+        let newer = self.inputs.iter().filter(|(_, input)| self.content(input).is_some_and(is_newer));
+        newer.map(|(name, _)| (name.clone(), Reading::Outdated)).collect()
+    }
+
+    fn is_deployed(&self, content: &Content) -> bool {
+        self.deployers.as_ref().is_some_and(|deployers| deployers.are_all(&content.last_writers))
+    }
+
     /// The record's readings for a template that is new.
     ///
     /// What earlier Pods have read stays under watch even if the new ones cannot start yet, since the earlier ones run
@@ -86,28 +115,28 @@ impl Scene<'_> {
             |name| before.and_then(|record| record.inputs.get(name)).is_some_and(|was| *was != Reading::Unread);
         let in_use = self.inputs.iter().filter(|(name, input)| was_read(*name) && self.stopped_by(input).is_empty());
         let inputs = in_use.map(|(name, input)| (name.clone(), self.reading(name, input, &input.except))).collect();
-        self.compare(Some(&Record { key: self.key.id(), inputs, due: None }), template).readings
+        self.compare(Some(&Record { key: self.key.id(), inputs, ..Record::default() }), template).readings
     }
 
-    fn judge(&self, name: &str, input: &Input, recorded: Option<&Reading>, waiting: Containers) -> Verdict<'_> {
+    fn judge(&self, name: &str, input: &Input, recorded: Option<&Reading>, waiting: Containers) -> InputState<'_> {
         let (content, now) = (self.content(input), self.reading(name, input, &input.except));
         match (recorded, content) {
-            (None | Some(Reading::Unread), _) if input.readers.is_subset(waiting) => Verdict::Same(Reading::Unread),
+            (None | Some(Reading::Unread), _) if input.readers.is_subset(waiting) => InputState::Same(Reading::Unread),
             // It arrived and then changed while holdfast was not looking.
             (Some(Reading::Unread), Some(content))
                 if content.written.is_some_and(|written| self.pods.started_before(written)) =>
             {
-                Verdict::Changed { before: Reading::Outdated, content }
+                InputState::Changed { before: Reading::Outdated, content }
             }
-            (None | Some(Reading::Unread), _) => Verdict::Same(now),
+            (None | Some(Reading::Unread), _) => InputState::Same(now),
             // A delete is no change, and neither is the loss of a key that a container cannot start without.
-            (Some(before), None) => Verdict::Same(before.clone()),
-            (Some(before), _) if !input.stops.is_empty() && !self.meets(input, false) => Verdict::Same(before.clone()),
+            (Some(before), None) => InputState::Same(before.clone()),
+            (Some(before), _) if !input.stops.is_empty() && !self.meets(input, false) => InputState::Same(before.clone()),
             // Compared as it was recorded, so that an edit of `reload-ignore` neither is a change nor hides one.
             (Some(before @ Reading::Content { except, .. }), _) if *before == self.reading(name, input, except) => {
-                Verdict::Same(now)
+                InputState::Same(now)
             }
-            (Some(before), Some(content)) => Verdict::Changed { before: before.clone(), content },
+            (Some(before), Some(content)) => InputState::Changed { before: before.clone(), content },
         }
     }
 
@@ -156,17 +185,32 @@ impl Comparison {
         Obstacle::of(workload).filter(|obstacle| *obstacle == Obstacle::Paused).map(|paused| paused.advice().into())
     }
 
-    pub fn due(&self, workload: &Value, before: Option<&Due>, now: Timestamp) -> Option<Due> {
-        let obstacle = Obstacle::of(workload);
-        let undelivered = before.filter(|_| !pods::are_all_updated(workload)).into_iter().flat_map(|due| &due.stamped);
+    pub fn due(&self, workload: &Value, before: Option<&Record>, now: Timestamp) -> Option<Due> {
+        let (obstacle, due_before) = (Obstacle::of(workload), before.and_then(|record| record.due.as_ref()));
+        let undelivered = due_before.filter(|_| !pods::are_all_updated(workload)).into_iter().flat_map(|due| &due.stamped);
         let stamped: Names = self.stamped.iter().chain(undelivered).filter(|_| obstacle.is_some()).cloned().collect();
-        let changed: Names = self.changed.keys().cloned().collect();
         let keeps_old_pods = obstacle.filter(|_| !stamped.is_empty()).map(|obstacle| obstacle.advice().into());
-        (!changed.is_empty() || !stamped.is_empty()).then(|| Due {
-            since: before.map_or(now.round(jiff::Unit::Second).unwrap_or(now), |due| due.since),
-            obstacle: self.why_not_stamp(workload).filter(|_| !changed.is_empty()).or(keeps_old_pods),
-            changed,
-            stamped,
-        })
+        let since = due_before.map_or(now.round(jiff::Unit::Second).unwrap_or(now), |due| due.since);
+        let changed: Names = self.changed.keys().cloned().collect();
+        if changed.is_empty() {
+            return (!stamped.is_empty()).then_some(Due { since, changed, stamped, obstacle: keeps_old_pods, not_before: None });
+        }
+        let (not_before, throttled) = if self.deployed == changed {
+            (since.checked_add(DEPLOYERS_TURN).ok(), None)
+        } else {
+            let until = before.and_then(|record| record.throttle.holds_until(since));
+            (until, until.map(|until| throttle_advice(&changed, workload.namespace(), until)))
+        };
+        let obstacle = self.why_not_stamp(workload).or(throttled).or(keeps_old_pods);
+        Some(Due { since, changed, stamped, obstacle, not_before })
     }
+}
+
+fn throttle_advice(changed: &Names, namespace: &str, until: Timestamp) -> String {
+    let sources: Names = changed.iter().filter_map(|input| input.split(':').next()).map(String::from).collect();
+    format!(
+        "it was reloaded five times in ten minutes, so the next reload waits until {}; if its own Pods make the change, set holdfast.dev/reload-ignore; to roll now, run holdfast rollout {} -n {namespace}",
+        time_text(until),
+        Vec::from_iter(sources).join(" "),
+    )
 }

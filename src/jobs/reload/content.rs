@@ -24,6 +24,8 @@ pub struct Content {
     digests: Vec<(String, Digest)>,
     /// When a writer of its data last changed it, to the second.
     pub written: Option<Timestamp>,
+    /// The field managers that did so in that second.
+    pub last_writers: Vec<String>,
 }
 
 impl Content {
@@ -31,7 +33,9 @@ impl Content {
         let entries = ["data", "binaryData"].into_iter().flat_map(|map| stored[map].entries());
         let owners = Owners::read(stored);
         let data_paths = ["data", "binaryData", "stringData"].map(|map| owned_path(&[map]));
-        let writers = data_paths.iter().flat_map(|path| owners.of(path));
+        let writers: Vec<&Entry> = data_paths.iter().flat_map(|path| owners.of(path)).collect();
+        let last_write = writers.iter().filter_map(|entry| entry.time()).max();
+        let last_writers = writers.iter().filter(|entry| entry.time() == last_write);
         let mut digests: Vec<(String, Digest)> =
             entries.map(|(key, value)| (key.clone(), digest(&SHA256, value.text().as_bytes()))).collect();
         digests.sort_by(|left, right| left.0.cmp(&right.0));
@@ -40,7 +44,8 @@ impl Content {
             stamp: Stamp::of(source, stored),
             facts: Facts::of_data(stored),
             digests,
-            written: writers.filter_map(Entry::time).chain(stored.created()).max(),
+            written: last_write.max(stored.created()),
+            last_writers: last_writers.map(|entry| entry.manager.clone()).collect(),
         }
     }
 

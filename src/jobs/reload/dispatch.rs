@@ -9,14 +9,17 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::record::Record;
-use super::tracker::{self, Wish};
-use super::{KINDS, Reload, pods};
+use super::tracker::{self, Watched};
+use super::context::Context;
+use super::pods;
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::cluster::tasks::Tasks;
 use crate::cluster::watch::{Change, Key, Projection};
 use crate::model::needs::gate_position;
 use crate::settings::keys;
+
+pub static KINDS: [Kind; 3] = [Kind::DEPLOYMENT, Kind::STATEFUL_SET, Kind::DAEMON_SET];
 
 #[derive(Default)]
 pub struct Dispatcher(Mutex<Tables>);
@@ -25,33 +28,33 @@ pub struct Dispatcher(Mutex<Tables>);
 struct Tables {
     namespaces: HashMap<String, Arc<Value>>,
     /// In the order of `KINDS`.
-    workloads: [(BTreeMap<Key, Brief>, Tasks<Wish>); KINDS.len()],
+    workloads: [(BTreeMap<Key, Outline>, Tasks<Watched>); KINDS.len()],
     /// The resources that holdfast may not list.
     forbidden: HashSet<Cow<'static, str>>,
 }
 
 /// What is kept of every workload in the cluster. A tracker reads the whole of its own.
 #[derive(Clone)]
-struct Brief {
+struct Outline {
     /// Its name and settings, as JSON. Parsed, that would take twenty times the room.
-    outline: Box<str>,
+    settings: Box<str>,
     has_record: bool,
     has_unread: bool,
     /// Differs whenever anything does that its tracker looks at.
-    mark: u64,
+    digest: u64,
 }
 
-impl Projection for Brief {
+impl Projection for Outline {
     const PAGE_SIZE: u32 = 32;
 
     fn project(workload: Value) -> Self {
-        let (outline, record) =
-            (outline(&workload).to_string().into_boxed_str(), keys::get(&workload, keys::RELOAD_RECORD));
+        let (settings, record) =
+            (name_and_settings(&workload).to_string().into_boxed_str(), keys::get(&workload, keys::RELOAD_RECORD));
         let mut hasher = DefaultHasher::new();
-        (workload.uid(), &workload["metadata"]["generation"], &outline, record, pods::counts(&workload))
+        (workload.uid(), &workload["metadata"]["generation"], &settings, record, pods::counts(&workload))
             .hash(&mut hasher);
         let has_unread = Record::of(&workload).is_some_and(|record| record.has_unread());
-        Self { outline, has_record: record.is_some(), has_unread, mark: hasher.finish() }
+        Self { settings, has_record: record.is_some(), has_unread, digest: hasher.finish() }
     }
 }
 
@@ -62,7 +65,7 @@ impl Projection for NamespaceOutline {
     const METADATA_ONLY: bool = true;
 
     fn project(namespace: Value) -> Self {
-        Self(Arc::new(outline(&namespace)))
+        Self(Arc::new(name_and_settings(&namespace)))
     }
 }
 
@@ -75,12 +78,15 @@ impl Projection for IsGated {
     }
 }
 
-fn outline(whole: &Value) -> Value {
+fn name_and_settings(whole: &Value) -> Value {
     let mut kept = json!({"metadata": {"name": whole.name(), "namespace": whole.namespace()}});
-    for key in keys::RELOAD_SETTINGS.into_iter().chain(keys::HOLD_SETTINGS) {
+    for key in keys::RELOAD_SETTINGS.into_iter().chain(keys::HOLD_SETTINGS).chain([keys::GENERATED]) {
         if let Some(value) = keys::get(whole, key) {
             object::set(&mut kept, &keys::path(key), value.into());
         }
+    }
+    if whole.controller().is_some() {
+        object::set(&mut kept, &["metadata", "ownerReferences"], json!([{"controller": true}]));
     }
     kept
 }
@@ -95,33 +101,33 @@ impl Dispatcher {
     }
 }
 
-pub async fn follow(reload: &Arc<Reload>) {
+pub async fn follow(dispatcher: &Dispatcher, context: &Arc<Context>) {
     let workloads = KINDS.iter().enumerate().map(|(place, kind)| {
-        watch(reload, kind.clone(), "", move |tables, key, brief| tables.put_workload(reload, place, key, brief))
+        watch(dispatcher, context, kind.clone(), "", move |tables, key, outline| tables.put_workload(context, place, key, outline))
     });
-    let namespaces = watch(reload, Kind::NAMESPACE, "", |tables, key, outline| {
+    let namespaces = watch(dispatcher, context, Kind::NAMESPACE, "", |tables, key, outline| {
         match outline {
             Some(NamespaceOutline(outline)) => tables.namespaces.insert(key.name.clone(), outline),
             None => tables.namespaces.remove(&key.name),
         };
-        tables.revisit(reload, &key.name, |_| true);
+        tables.revisit(context, &key.name, |_| true);
     });
     // A Pod that passes Hold's gate without what it waited for changes nothing else that we watch.
-    let pods = watch(reload, Kind::POD, "spec.nodeName=", |tables, key, pod| {
-        let nudge = |brief: &mut Brief| {
-            brief.mark = brief.mark.wrapping_add(brief.has_unread.into());
-            brief.has_unread
+    let pods = watch(dispatcher, context, Kind::POD, "spec.nodeName=", |tables, key, pod| {
+        let nudge = |outline: &mut Outline| {
+            outline.digest = outline.digest.wrapping_add(outline.has_unread.into());
+            outline.has_unread
         };
         if !matches!(pod, Some(IsGated(true))) {
-            tables.revisit(reload, &key.namespace, nudge);
+            tables.revisit(context, &key.namespace, nudge);
         }
     });
     let protections = async {
-        let mut changes = reload.protections.changes();
+        let mut changes = context.protections.changes();
         while changes.changed().await.is_ok() {
-            let mut tables = reload.dispatcher.0.lock();
+            let mut tables = dispatcher.0.lock();
             let namespaces: Vec<String> = tables.namespaces.keys().cloned().collect();
-            namespaces.iter().for_each(|namespace| tables.revisit(reload, namespace, |_| true));
+            namespaces.iter().for_each(|namespace| tables.revisit(context, namespace, |_| true));
         }
     };
     tokio::join!(futures::future::join_all(workloads), namespaces, pods, protections);
@@ -129,14 +135,15 @@ pub async fn follow(reload: &Arc<Reload>) {
 
 /// `on_change` gets `None` for an object that is gone.
 async fn watch<P: Projection>(
-    reload: &Reload,
+    dispatcher: &Dispatcher,
+    context: &Context,
     kind: Kind,
     fields: &str,
     on_change: impl Fn(&mut Tables, Key, Option<P>),
 ) {
     let resource = kind.plural.clone();
     let on_change = |change| {
-        let mut tables = reload.dispatcher.0.lock();
+        let mut tables = dispatcher.0.lock();
         match change {
             Change::Put(key, kept) => on_change(&mut tables, key, Some(kept)),
             Change::Remove(key) => on_change(&mut tables, key, None),
@@ -144,30 +151,30 @@ async fn watch<P: Projection>(
             Change::Forbidden => _ = tables.forbidden.insert(resource.clone()),
         }
     };
-    reload.watcher.follow(kind, None, fields, on_change).await;
+    context.watcher.follow(kind, None, fields, on_change).await;
 }
 
 impl Tables {
-    fn put_workload(&mut self, reload: &Arc<Reload>, place: usize, key: Key, brief: Option<Brief>) {
-        let (kind, (briefs, trackers)) = (&KINDS[place], &mut self.workloads[place]);
-        let Some(brief) = brief else {
-            briefs.remove(&key);
+    fn put_workload(&mut self, context: &Arc<Context>, place: usize, key: Key, outline: Option<Outline>) {
+        let (kind, (outlines, trackers)) = (&KINDS[place], &mut self.workloads[place]);
+        let Some(outline) = outline else {
+            outlines.remove(&key);
             return trackers.remove(&key);
         };
         if let Some(namespace) = self.namespaces.get(&key.namespace) {
-            dispatch(reload, trackers, kind, &key, &brief, namespace);
+            dispatch(context, trackers, kind, &key, &outline, namespace);
         }
-        briefs.insert(key, brief);
+        outlines.insert(key, outline);
     }
 
     /// Dispatches again the workloads of a namespace that `pick` picks.
-    fn revisit(&mut self, reload: &Arc<Reload>, name: &str, pick: impl Fn(&mut Brief) -> bool) {
+    fn revisit(&mut self, context: &Arc<Context>, name: &str, pick: impl Fn(&mut Outline) -> bool) {
         let Some(namespace) = self.namespaces.get(name) else { return };
-        for (kind, (briefs, trackers)) in KINDS.iter().zip(&mut self.workloads) {
-            let onward = briefs.range_mut(Key { namespace: name.into(), name: String::new() }..);
-            for (key, brief) in onward.take_while(|(key, _)| key.namespace == name) {
-                if pick(brief) {
-                    dispatch(reload, trackers, kind, key, brief, namespace);
+        for (kind, (outlines, trackers)) in KINDS.iter().zip(&mut self.workloads) {
+            let onward = outlines.range_mut(Key { namespace: name.into(), name: String::new() }..);
+            for (key, outline) in onward.take_while(|(key, _)| key.namespace == name) {
+                if pick(outline) {
+                    dispatch(context, trackers, kind, key, outline, namespace);
                 }
             }
         }
@@ -175,22 +182,22 @@ impl Tables {
 }
 
 fn dispatch(
-    reload: &Arc<Reload>,
-    trackers: &mut Tasks<Wish>,
+    context: &Arc<Context>,
+    trackers: &mut Tasks<Watched>,
     kind: &Kind,
     key: &Key,
-    brief: &Brief,
+    outline: &Outline,
     namespace: &Arc<Value>,
 ) {
-    let mut outline = object::parse(&brief.outline).unwrap_or_default();
+    let mut workload = object::parse(&outline.settings).unwrap_or_default();
     // The items of a list do not say what they are.
-    object::set(&mut outline, &["apiVersion"], kind.api_version.as_ref().into());
-    object::set(&mut outline, &["kind"], kind.name.as_ref().into());
-    let enabled = reload.is_enabled(&outline, namespace);
-    if !enabled && !brief.has_record {
+    object::set(&mut workload, &["apiVersion"], kind.api_version.as_ref().into());
+    object::set(&mut workload, &["kind"], kind.name.as_ref().into());
+    let enabled = context.is_enabled(&workload, namespace);
+    if !enabled && !outline.has_record {
         return trackers.remove(key);
     }
-    let (reload, kind) = (reload.clone(), kind.clone());
-    let wish = Wish { enabled, namespace: namespace.clone(), mark: brief.mark };
-    trackers.put(key.clone(), wish, move |key, wishes| tracker::track(reload.clone(), kind.clone(), key, wishes));
+    let (context, kind) = (context.clone(), kind.clone());
+    let watched = Watched { enabled, namespace: namespace.clone(), checksummed: context.checksum_sources(&workload), digest: outline.digest };
+    trackers.put(key.clone(), watched, move |key, watches| tracker::track(context.clone(), kind.clone(), key, watches));
 }

@@ -57,6 +57,8 @@ pub struct Input {
     pub stops: Containers,
     /// The containers that Hold keeps waiting until this has a value: all, or none.
     pub holds: Containers,
+    /// The containers that Hold keeps waiting if this arrives as a TLS Secret with no certificate: all, or none.
+    pub holds_for_certificate: Containers,
 }
 
 impl Input {
@@ -65,7 +67,8 @@ impl Input {
     }
 }
 
-pub fn of(workload: &Value, namespace: &Value) -> Inputs {
+/// `checksummed` is what a marked checksum stands for besides.
+pub fn of(workload: &Value, namespace: &Value, checksummed: &[Requirement]) -> Inputs {
     let template = &workload["spec"]["template"];
     let spec = &template["spec"];
     let init_count = spec["initContainers"].items().len();
@@ -101,6 +104,12 @@ pub fn of(workload: &Value, namespace: &Value) -> Inputs {
             input.holds.add(all.when(waits && !not_awaited.covers(required)));
         }
     }
+    for source in checksummed {
+        found.input(source).into_iter().for_each(|input| input.readers.add(all));
+    }
+    for input in found.inputs.values_mut().filter(|input| !input.stops.is_empty()) {
+        input.holds_for_certificate = all.when(waits && !not_awaited.covers(&input.requirement(false)));
+    }
     found.inputs
 }
 
@@ -123,6 +132,7 @@ impl Found<'_> {
             readers: Containers::NONE,
             stops: Containers::NONE,
             holds: Containers::NONE,
+            holds_for_certificate: Containers::NONE,
         }))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::hmac;
 use ring::rand::SystemRandom;
@@ -10,11 +11,11 @@ use tokio::sync::watch;
 
 use crate::base::kind::Kind;
 use crate::base::object::Object;
-use crate::cluster::backoff::Backoff;
 use crate::cluster::watch::Watcher;
-use crate::cluster::{Api, Error};
+use crate::cluster::{Api, Error, doubling};
 
 pub const SECRET_NAME: &str = "holdfast-reload-key";
+const RETRY: ExponentialBuilder = doubling(Duration::from_millis(200), Duration::from_secs(10));
 const KEY_BYTES: usize = 32;
 const FINGERPRINT_BYTES: usize = 12;
 
@@ -46,13 +47,13 @@ impl Key {
     }
 }
 
-pub struct Keeper {
+pub struct KeyStore {
     watcher: Watcher,
     namespace: String,
     key: watch::Sender<Option<Key>>,
 }
 
-impl Keeper {
+impl KeyStore {
     pub fn new(watcher: &Watcher, namespace: &str) -> Self {
         Self { watcher: watcher.clone(), namespace: namespace.into(), key: watch::Sender::default() }
     }
@@ -72,7 +73,7 @@ impl Keeper {
 
     pub async fn keep(&self) {
         let mut mirror = self.watcher.mirror(Kind::SECRET, Some(self.namespace.clone()), SECRET_NAME);
-        let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
+        let mut pauses = RETRY.build();
         loop {
             let secret = mirror.borrow_and_update().clone();
             let stored = secret.as_ref().and_then(Key::in_secret);
@@ -80,10 +81,10 @@ impl Keeper {
                 if let Some(error) = self.store(&unusable).await.err().filter(|error| !error.is_conflict()) {
                     tracing::warn!(problem = %error, "cannot write the Secret {SECRET_NAME}; retrying");
                 }
-                tokio::time::sleep(backoff.after_failure()).await;
+                tokio::time::sleep(pauses.next().unwrap_or_default()).await;
                 continue;
             }
-            backoff.reset();
+            pauses = RETRY.build();
             self.key.send_if_modified(|key| std::mem::replace(key, stored) != *key);
             if mirror.changed().await.is_err() {
                 return;

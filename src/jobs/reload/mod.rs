@@ -7,20 +7,26 @@
 //!
 //! `compare` holds the inputs against the record. Each workload's `tracker` acts on that: it stamps once the changes
 //! have come to rest. `renew` starts a new record in admission whenever the template changes, whoever changes it.
+//!
+//! Protect keeps a *marked checksum* on the template, so Reload does its work: `renew` stamps the write in which the
+//! checksum would have rolled the Pods, and the tracker leaves a deployer's changes to that write for a while.
 
+mod action;
 mod compare;
 mod content;
+mod context;
+mod deployers;
 mod dispatch;
 mod inputs;
 mod key;
-mod plan;
 mod pods;
 mod record;
 mod renew;
 mod sources;
-mod standing;
+mod status;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod tracker;
 
 use std::sync::Arc;
@@ -30,46 +36,39 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
+pub use dispatch::KINDS;
 #[cfg(any(test, fuzzing))]
 pub use record::fuzz;
-pub use standing::{Standing, events_about, is_tracked};
+pub use status::{ReloadStatus, events_about, is_tracked};
 
 use crate::admission::{Operation, Response, Review};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::base::text::listed;
-use crate::cluster::Api;
-use crate::cluster::events::{Event, Events, Subject};
+use crate::cluster::events::Events;
 use crate::cluster::watch::Watcher;
 use crate::services::metrics::Metrics;
 use crate::services::protections::Protections;
-use crate::settings::reload::{Settings, is_opted_in, is_reloadable};
-use compare::Scene;
+use crate::settings::reload::{Settings, is_reloadable};
+use crate::settings::requirement::Requirement;
+use compare::Snapshot;
+use context::Context;
+use deployers::Deployers;
 use dispatch::Dispatcher;
-use key::Keeper;
+use key::KeyStore;
 use pods::Pods;
 use renew::Draft;
 use sources::Sources;
-use standing::Reason;
+use status::Reason;
 
-pub static KINDS: [Kind; 3] = [Kind::DEPLOYMENT, Kind::STATEFUL_SET, Kind::DAEMON_SET];
-/// The field manager of the trackers. Admission lets nobody else edit a record.
-const MANAGER: &str = "holdfast-reload";
 /// Well inside the webhook's 5 s, so that a slow API server costs the new record and not the put-backs.
 const READ_DEADLINE: Duration = Duration::from_secs(2);
 /// How many trackers may call the API server at once.
 const TURNS: usize = 16;
 
 pub struct Reload {
-    watcher: Watcher,
-    protections: Arc<Protections>,
-    events: Events,
-    metrics: Arc<Metrics>,
-    exempt_namespaces: Vec<String>,
-    keeper: Keeper,
-    sources: Arc<Sources>,
+    context: Arc<Context>,
     dispatcher: Dispatcher,
-    turns: Semaphore,
 }
 
 impl Reload {
@@ -81,87 +80,80 @@ impl Reload {
         own_namespace: &str,
         excluded: &[String],
     ) -> Arc<Self> {
-        Arc::new(Self {
-            keeper: Keeper::new(&watcher, own_namespace),
+        let context = Context {
+            keys: KeyStore::new(&watcher, own_namespace),
             sources: Sources::new(&watcher),
-            dispatcher: Dispatcher::default(),
             turns: Semaphore::new(TURNS),
             exempt_namespaces: [excluded, &["kube-system".into(), own_namespace.into()]].concat(),
             watcher,
             protections,
             events,
             metrics,
-        })
+        };
+        Arc::new(Self { context: Arc::new(context), dispatcher: Dispatcher::default() })
     }
 
     pub async fn run(self: Arc<Self>) {
-        tokio::join!(self.keeper.keep(), self.sources.follow(), dispatch::follow(&self));
+        let context = &self.context;
+        tokio::join!(context.keys.keep(), context.sources.follow(), dispatch::follow(&self.dispatcher, context));
     }
 
     /// `opted_in` is set when the route itself says that the Namespace or a Protection has opted the workload in.
     pub async fn admit(&self, review: Review, opted_in: bool) -> Response {
+        let workload = &review.object;
         let is_write =
             matches!(review.operation, Operation::Create | Operation::Update) && review.sub_resource.is_empty();
-        if !is_write || review.object.is_being_deleted() || self.is_exempt(&review.namespace) {
+        if !is_write || workload.is_being_deleted() || self.context.is_exempt(&review.namespace) {
             return Response::allow();
         }
         let warnings = match renew::vet(&review) {
             Ok(warnings) => warnings,
             Err(refusal) => return Response::refuse(&refusal),
         };
-        if !is_reloadable(&review.object) || !review.object["spec"]["template"].is_object() {
+        let namespace = self.dispatcher.namespace(&review.namespace);
+        let has_controller = workload.controller().is_some();
+        let enabled = Settings::layered(&[workload]).enabled.unwrap_or_else(|| {
+            (opted_in && !has_controller) || self.context.is_enabled(workload, namespace.as_deref().unwrap_or_default())
+        });
+        // An operator that met stamps which it had taken off would go on taking them off.
+        if !is_reloadable(workload) || !workload["spec"]["template"].is_object() || (has_controller && !enabled) {
             return Response::allow().with_warnings(warnings);
         }
-        let namespace = self.dispatcher.namespace(&review.namespace);
-        let enabled = Settings::layered(&[&review.object])
-            .enabled
-            .unwrap_or_else(|| opted_in || self.is_enabled(&review.object, namespace.as_deref().unwrap_or_default()));
-        let mut draft = Draft::new(&review, enabled);
+        let checksummed = self.context.checksum_sources(workload);
+        let deployers = checksummed.as_ref().map(|_| Deployers::of_write(&review.old_object, workload));
+        let mut draft = Draft::new(&review, enabled, deployers.as_ref());
         if draft.wants_renewal() {
-            // Without a renewal the worst outcome is a second rollout, never a missed one.
-            let _ = tokio::time::timeout(READ_DEADLINE, self.renew(&review, namespace, &mut draft)).await;
+            // Without a renewal the worst outcome is a second or a later rollout, never a missed one.
+            let renewal = self.renew(&review, namespace, checksummed.unwrap_or_default(), deployers, &mut draft);
+            let _ = tokio::time::timeout(READ_DEADLINE, renewal).await;
         }
         let lacks_rights = (enabled && self.dispatcher.lacks_rights())
             .then(|| "this workload will not reload: holdfast lacks the rights that Reload needs".into());
         draft.into_response().with_warnings(warnings).with_warnings(lacks_rights)
     }
 
-    async fn renew(&self, review: &Review, namespace: Option<Arc<Value>>, draft: &mut Draft<'_>) -> Option<()> {
+    async fn renew(
+        &self,
+        review: &Review,
+        namespace: Option<Arc<Value>>,
+        checksummed: Vec<Requirement>,
+        deployers: Option<Deployers>,
+        draft: &mut Draft<'_>,
+    ) -> Option<()> {
+        let context = &self.context;
         let namespace = match namespace {
             Some(known) => known,
-            None => Arc::new(self.api(&Kind::NAMESPACE, "").get_metadata(&review.namespace).await.ok()??),
+            None => Arc::new(context.api(&Kind::NAMESPACE, "").get_metadata(&review.namespace).await.ok()??),
         };
-        let (key, inputs) = (self.keeper.current()?, inputs::of(&review.object, &namespace));
-        let contents = self.sources.read(&review.namespace, &inputs).await.ok()?;
-        let scene = Scene { key: &key, namespace: &review.namespace, inputs, contents, pods: Pods::default() };
-        let stamped = draft.renew(&scene, Timestamp::now());
-        if !stamped.is_empty() && !review.old_object.is_null() {
-            let message = format!("This update's rollout also delivers the change of {}", listed(stamped));
-            self.tell(&review.old_object, Reason::Reloaded, message);
+        let (key, inputs) = (context.keys.current()?, inputs::of(&review.object, &namespace, &checksummed));
+        let contents = context.sources.read(&review.namespace, &inputs).await.ok()?;
+        let snapshot =
+            Snapshot { key: &key, namespace: &review.namespace, inputs, contents, pods: Pods::default(), deployers };
+        let stamped = draft.renew(&snapshot, Timestamp::now());
+        if !stamped.is_empty() && !review.old_object.is_null() && !review.dry_run {
+            let message = format!("This update's rollout delivers the change of {}", listed(stamped));
+            context.tell(&review.old_object, Reason::Reloaded, message);
         }
         Some(())
-    }
-
-    fn is_exempt(&self, namespace: &str) -> bool {
-        self.exempt_namespaces.iter().any(|exempt| exempt == namespace)
-    }
-
-    fn is_enabled(&self, workload: &Value, namespace: &Value) -> bool {
-        !self.is_exempt(workload.namespace()) && is_opted_in(workload, self.protections.assigned(workload), namespace)
-    }
-
-    fn api(&self, kind: &Kind, namespace: &str) -> Api {
-        Api::new(&self.watcher.clients.calls, kind, Some(namespace))
-    }
-
-    fn tell(&self, workload: &Value, reason: Reason, message: String) {
-        let subject = Subject {
-            api_version: workload.api_version().into(),
-            kind: workload.kind().into(),
-            namespace: workload.namespace().into(),
-            name: workload.name().into(),
-            uid: workload.uid().into(),
-        };
-        self.events.publish(Event { subject, is_warning: reason.is_warning(), reason: reason.name(), message });
     }
 }

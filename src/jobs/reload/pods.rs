@@ -23,9 +23,9 @@ struct Pod {
 impl Pods {
     pub fn of(workload: &Value, pods: &[Value]) -> Self {
         let is_alive = |pod: &&Value| !pod.is_being_deleted() && !has_ended(pod);
-        let brief = |pod| Pod { is_gated: gate_position(pod).is_some(), started: started(pod) };
+        let summary = |pod| Pod { is_gated: gate_position(pod).is_some(), started: started(pod) };
         let current = counts(workload).map_or(0, |counts| counts.updated);
-        Self { all: pods.iter().filter(is_alive).map(brief).collect(), current }
+        Self { all: pods.iter().filter(is_alive).map(summary).collect(), current }
     }
 
     /// As after a `hold-timeout`, a `holdfast release`, or a Pod's creation while holdfast was down.

@@ -6,7 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::throttle::Throttle;
 use crate::settings::keys;
+
+/// The field manager of the trackers. Admission lets nobody else edit a record.
+pub const MANAGER: &str = "holdfast-reload";
 
 pub type Names = BTreeSet<String>;
 /// By the names of the inputs.
@@ -19,6 +23,8 @@ pub struct Record {
     pub inputs: Readings,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub due: Option<Due>,
+    #[serde(default, skip_serializing_if = "Throttle::is_unused")]
+    pub throttle: Throttle,
 }
 
 /// What the Pods of the current template got of one input.
@@ -45,6 +51,9 @@ pub struct Due {
     pub stamped: Names,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<String>,
+    /// Reload itself starts no rollout before this.
+    #[serde(default, rename = "notBefore", skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Timestamp>,
 }
 
 impl Record {
@@ -55,6 +64,11 @@ impl Record {
 
     pub fn to_text(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
+    }
+
+    /// The throttle once Reload has rolled the workload for what is due.
+    pub fn throttle_after_reload(&self, now: Timestamp) -> Throttle {
+        self.throttle.after_reload(self.due.as_ref().map_or(now, |due| due.since), now)
     }
 
     pub fn has_unread(&self) -> bool {

@@ -3,11 +3,13 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::MANAGER;
-use super::compare::Scene;
-use super::record::{Names, Record};
+use super::compare::Snapshot;
+use super::deployers::Deployers;
+use super::record::{MANAGER, Names, Record};
 use crate::admission::{Patch, Response, Review};
 use crate::base::object::{self, Object};
+use crate::fields::Pair;
+use crate::fields::managed::{Owners, is_hand_edit};
 use crate::settings::reload::{Settings, misplaced};
 use crate::settings::stamp::{self, Obstacle};
 use crate::settings::{self, MAX_ANNOTATION_BYTES, keys};
@@ -38,12 +40,15 @@ enum Occasion {
     Resume,
     /// There is no record yet.
     OptIn,
+    /// A deployer writes a workload whose marked checksum would have rolled it, if that deployer has changed a source.
+    Sync,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(review: &'a Review, enabled: bool) -> Self {
-        let (stored, mut workload) = (&review.old_object, review.object.clone());
-        if let Some(template) = workload.pointer_mut("/spec/template") {
+    /// `deployers` are those of a workload with a marked checksum.
+    pub fn new(review: &'a Review, enabled: bool, deployers: Option<&Deployers>) -> Self {
+        let (stored, mut workload, writer) = (&review.old_object, review.object.clone(), writer_of(review));
+        if let Some(template) = workload.pointer_mut("/spec/template").filter(|_| !is_undo(review, writer.as_deref())) {
             stamp::carry_over(stored.at(TEMPLATE), template);
         }
         // `kubectl rollout undo` and a restored backup bring a record that is not true of these Pods. A workload that
@@ -53,15 +58,22 @@ impl<'a> Draft<'a> {
             set_record(&mut workload, keys::get(stored, keys::RELOAD_RECORD));
         }
         let is_paused = |workload| Obstacle::of(workload) == Some(Obstacle::Paused);
-        // A dry run only gets things back, since whatever else it got would show as drift.
-        let occasion = if !enabled || review.dry_run {
+        // A write that names nobody and changes nothing is a sync whose checksum Protect has just put back.
+        let is_sync = !stored.is_null()
+            && deployers.is_some_and(|deployers| writer.as_deref().is_none_or(|writer| deployers.include(writer)));
+        let occasion = if !enabled {
             None
+        } else if review.dry_run {
+            // Whatever else it got would show as drift. Here that is meant: Flux writes only what has drifted.
+            is_sync.then_some(Occasion::Sync)
         } else if workload.at(TEMPLATE) != stored.at(TEMPLATE) {
             Some(Occasion::Rollout)
         } else if is_paused(stored) && !is_paused(&workload) {
             Some(Occasion::Resume)
+        } else if review.field_manager() != Some(MANAGER) && Record::of(&workload).is_none() {
+            Some(Occasion::OptIn)
         } else {
-            (review.field_manager() != Some(MANAGER) && Record::of(&workload).is_none()).then_some(Occasion::OptIn)
+            is_sync.then_some(Occasion::Sync)
         };
         Self { review, workload, occasion }
     }
@@ -74,22 +86,31 @@ impl<'a> Draft<'a> {
     ///
     /// The stamps make the new record true whatever else happens: even if a later webhook takes the write's own change
     /// back, or the template returns to one whose Pods still run.
-    pub fn renew(&mut self, scene: &Scene<'_>, now: Timestamp) -> Names {
+    pub fn renew(&mut self, snapshot: &Snapshot<'_>, now: Timestamp) -> Names {
         let before = Record::of(&self.review.old_object);
         let mut template = self.workload.at(TEMPLATE).clone();
-        let pending = scene.compare(before.as_ref(), &template);
-        if self.occasion == Some(Occasion::Resume) && (pending.changed.is_empty() || !pending.missing.is_empty()) {
+        let pending = snapshot.compare(before.as_ref(), &template);
+        let is_called_for = match self.occasion {
+            Some(Occasion::Resume) => !pending.changed.is_empty() && pending.missing.is_empty(),
+            Some(Occasion::Sync) => !pending.deployed.is_empty() && pending.missing.is_empty(),
+            _ => true,
+        };
+        if !is_called_for {
             return Names::new();
         }
         pending.stamps.values().for_each(|stamp| stamp.put_on(&mut template));
-        let due_before = before.as_ref().and_then(|record| record.due.as_ref());
+        let is_a_reload = self.review.field_manager() == Some(MANAGER) && !pending.stamped.is_empty();
+        let throttle = |before: &Record| if is_a_reload { before.throttle_after_reload(now) } else { before.throttle.clone() };
         let record = Record {
-            key: scene.key.id(),
-            inputs: scene.renewed(before.as_ref(), &template),
-            due: scene.compare(before.as_ref(), &template).due(&self.workload, due_before, now),
+            key: snapshot.key.id(),
+            inputs: snapshot.renewed(before.as_ref(), &template),
+            due: snapshot.compare(before.as_ref(), &template).due(&self.workload, before.as_ref(), now),
+            throttle: before.as_ref().map(throttle).unwrap_or_default(),
         };
         object::set(&mut self.workload, TEMPLATE, template);
-        set_record(&mut self.workload, Some(&record.to_text()));
+        if !self.review.dry_run {
+            set_record(&mut self.workload, Some(&record.to_text()));
+        }
         pending.stamps.into_keys().collect()
     }
 
@@ -103,6 +124,27 @@ impl<'a> Draft<'a> {
         let warning = is_too_large.then(|| "this workload will not reload: its annotations leave no room".into());
         Response::allow().with_patch(Patch::between(&self.review.object, &self.workload)).with_warnings(warning)
     }
+}
+
+/// The field manager. `None` if the client sent none and its write leaves no trace, as one that only removes.
+fn writer_of(review: &Review) -> Option<String> {
+    review.field_manager().map(String::from).or_else(|| {
+        let (stored, incoming) = (&review.old_object, &review.object);
+        Owners::read(incoming).updater_since(&Owners::read(stored), Pair::new(stored, incoming)).map(String::from)
+    })
+}
+
+/// Whether a person edits the live object, as `kubectl rollout undo` does, and so means to drop what the write drops.
+///
+/// That command sends no field manager, where `kubectl apply` and `replace` do. Some tools send none with a whole
+/// manifest, but that has none of the annotations that only the live object has.
+fn is_undo(review: &Review, writer: Option<&str>) -> bool {
+    let is_person = match review.field_manager() {
+        Some(manager) => is_hand_edit(manager),
+        None => writer.is_none_or(|writer| writer == "kubectl") && review.object.controller().is_none(),
+    };
+    let live_only = [keys::RELOAD_RECORD, "deployment.kubernetes.io/revision"];
+    is_person && live_only.iter().any(|key| review.object.annotation(key).is_some())
 }
 
 fn set_record(workload: &mut Value, text: Option<&str>) {

@@ -6,55 +6,61 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 use prometheus_client::metrics::gauge::Gauge;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::compare::Scene;
+use super::compare::Snapshot;
 use super::key::{self, Key};
-use super::plan::{Burst, Clock, Plan, plan};
+use super::action::{Burst, Clock, TrackerAction, next_action};
+use super::context::Context;
+use super::deployers::Deployers;
 use super::pods::Pods;
-use super::record::{Names, Record};
+use super::record::{MANAGER, Names, Record};
 use super::sources::{Freshness, Subscription};
-use super::standing::{LONGEST_RETRY, Reason};
-use super::{MANAGER, Reload, inputs};
+use super::status::{LONGEST_RETRY, Reason};
+use super::inputs;
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::base::text::listed;
-use crate::cluster::backoff::Backoff;
 use crate::cluster::watch::Key as Name;
-use crate::cluster::{Api, Error, Selector, pod_selector};
+use crate::cluster::{Api, Error, Selector, doubling, pod_selector};
 use crate::settings::keys;
-use crate::settings::reload::Settings;
-use crate::settings::reload::is_opted_in;
+use crate::settings::reload::{Settings, is_opted_in};
+use crate::settings::requirement::Requirement;
 use crate::settings::stamp::{self, Stamp};
 
 /// The least time between two steps, which bounds the calls that a busy source or a lost race can cause.
 const PACE: Duration = Duration::from_millis(100);
-const FIRST_RETRY: Duration = Duration::from_millis(500);
+const RETRY: ExponentialBuilder = doubling(Duration::from_millis(500), LONGEST_RETRY);
 /// A refusal is told at once. An API server that does not answer gets this many tries first.
 const QUIET_FAILURES: u32 = 3;
 
 /// What the watches know of the workload.
 #[derive(Clone, PartialEq)]
-pub struct Wish {
+pub struct Watched {
     pub enabled: bool,
     pub namespace: Arc<Value>,
-    pub mark: u64,
+    /// Set if it has a marked checksum: what that stands for besides what the template uses.
+    pub checksummed: Option<Vec<Requirement>>,
+    /// Differs whenever anything in the workload does that its tracker looks at.
+    pub digest: u64,
 }
 
 struct Tracker {
-    reload: Arc<Reload>,
+    context: Arc<Context>,
     api: Api,
     name: Name,
     /// As last read or written. Null if it is gone, and between steps.
     workload: Value,
     /// `workload` between steps. Parsed, it takes twenty times the room.
     resting: String,
-    /// The wish that `workload` is at least as new as.
-    read_for: Option<Wish>,
+    deployers: Deployers,
+    /// What was watched when `workload` was read.
+    read_for: Option<Watched>,
     subscription: Subscription,
     burst: Option<Burst>,
     failures: u32,
@@ -64,16 +70,17 @@ struct Tracker {
     counted: Option<Gauge>,
 }
 
-pub async fn track(reload: Arc<Reload>, kind: Kind, name: Name, mut wishes: watch::Receiver<Wish>) {
-    let mut keys = reload.keeper.changes();
+pub async fn track(context: Arc<Context>, kind: Kind, name: Name, mut watches: watch::Receiver<Watched>) {
+    let mut keys = context.keys.changes();
     let _ = timeout(LONGEST_RETRY, keys.wait_for(Option::is_some)).await;
     let mut tracker = Tracker {
-        api: reload.api(&kind, &name.namespace),
-        subscription: Subscription::new(&reload.sources),
-        reload: reload.clone(),
+        api: context.api(&kind, &name.namespace),
+        subscription: Subscription::new(&context.sources),
+        context: context.clone(),
         name,
         workload: Value::Null,
         resting: String::new(),
+        deployers: Deployers::default(),
         read_for: None,
         burst: None,
         failures: 0,
@@ -81,25 +88,25 @@ pub async fn track(reload: Arc<Reload>, kind: Kind, name: Name, mut wishes: watc
         told_obstacle: None,
         counted: None,
     };
-    let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
-    while wishes.has_changed().is_ok() {
-        let turn = reload.turns.acquire().await;
-        let (wish, key) = (wishes.borrow_and_update().clone(), keys.borrow_and_update().clone());
+    let mut pauses = RETRY.build();
+    while watches.has_changed().is_ok() {
+        let turn = context.turns.acquire().await;
+        let (watched, key) = (watches.borrow_and_update().clone(), keys.borrow_and_update().clone());
         tracker.workload = object::parse(&tracker.resting).unwrap_or_default();
         // Boxed, or each of thousands of resting tasks would keep room for a step.
-        let outcome = Box::pin(tracker.step(&wish, key)).await;
+        let outcome = Box::pin(tracker.step(&watched, key)).await;
         tracker.report(outcome.as_ref().err());
         tracker.resting = tracker.workload.take().to_string();
         tracker.resting.shrink_to_fit();
         drop(turn);
         match outcome {
             Err(error) if is_race(&error) => sleep(PACE).await,
-            Err(_) => sleep(backoff.after_failure()).await,
+            Err(_) => sleep(pauses.next().unwrap_or(LONGEST_RETRY)).await,
             Ok(next) => {
-                backoff.reset();
+                pauses = RETRY.build();
                 sleep(PACE).await;
                 tokio::select! {
-                    _ = wishes.changed() => {}
+                    _ = watches.changed() => {}
                     _ = keys.changed() => {}
                     () = tracker.subscription.changed() => {}
                     () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => {}
@@ -116,26 +123,26 @@ fn is_race(error: &Error) -> bool {
 
 impl Tracker {
     /// Returns when to look again even if nothing changes.
-    async fn step(&mut self, wish: &Wish, key: Option<Key>) -> Result<Option<Instant>, Error> {
-        if self.read_for.as_ref() != Some(wish) {
+    async fn step(&mut self, watched: &Watched, key: Option<Key>) -> Result<Option<Instant>, Error> {
+        if self.read_for.as_ref() != Some(watched) {
             self.read_workload().await?;
-            self.read_for = Some(wish.clone());
+            self.read_for = Some(watched.clone());
         }
-        if !wish.enabled {
+        if !watched.enabled {
             return self.forget().await.map(|()| None);
         }
         let key = key.ok_or_else(|| {
             Error::unanswered(format!("holdfast cannot read or create its Secret {}", key::SECRET_NAME))
         })?;
-        if let Plan::Rest(until) = self.plan(wish, &key, Freshness::Cached).await? {
+        if let TrackerAction::Rest(until) = self.decide(watched, &key, Freshness::Cached).await? {
             return Ok(until);
         }
         // The workload first: then the sources are at least as new as whatever its record was made from.
         self.read_workload().await?;
-        match self.plan(wish, &key, Freshness::Live).await? {
-            Plan::Rest(until) => return Ok(until),
-            Plan::Write(record) => self.write(&record, &key).await?,
-            Plan::Roll { changed, stamps } => self.roll(&changed, &stamps).await?,
+        match self.decide(watched, &key, Freshness::Live).await? {
+            TrackerAction::Rest(until) => return Ok(until),
+            TrackerAction::Write(record) => self.write(&record, &key).await?,
+            TrackerAction::Roll { changed, stamps } => self.roll(&changed, &stamps).await?,
         }
         Ok(Some(Instant::now()))
     }
@@ -147,45 +154,48 @@ impl Tracker {
     }
 
     fn keep(&mut self, mut workload: Value) {
+        self.deployers = Deployers::of(&workload);
         object::remove(&mut workload, &["metadata", "managedFields"]);
         object::remove(&mut workload, &["metadata", "annotations", object::LAST_APPLIED]);
         object::remove(&mut workload, &["status", "conditions"]);
         self.workload = workload;
     }
 
-    async fn plan(&mut self, wish: &Wish, key: &Key, freshness: Freshness) -> Result<Plan, Error> {
+    async fn decide(&mut self, watched: &Watched, key: &Key, freshness: Freshness) -> Result<TrackerAction, Error> {
         let (workload, namespace) = (&self.workload, self.name.namespace.as_str());
-        // The workload may have opted out since the wish was made.
-        if workload.is_null() || !self.reload.is_enabled(workload, &wish.namespace) {
-            return Ok(Plan::Rest(None));
+        // The workload may have opted out since the watches saw it.
+        if workload.is_null() || !self.context.is_enabled(workload, &watched.namespace) {
+            return Ok(TrackerAction::Rest(None));
         }
-        let inputs = inputs::of(workload, &wish.namespace);
+        let checksummed = self.context.checksum_sources(workload);
+        let inputs = inputs::of(workload, &watched.namespace, checksummed.as_deref().unwrap_or_default());
+        let deployers = checksummed.map(|_| self.deployers.clone());
         let contents = self.subscription.read(namespace, &inputs, freshness).await?;
-        let mut scene = Scene { key, namespace, inputs, contents, pods: Pods::default() };
-        if scene.turns_on_pods(Record::of(workload).as_ref()) {
-            scene.pods = self.list_pods().await?;
+        let mut snapshot = Snapshot { key, namespace, inputs, contents, pods: Pods::default(), deployers };
+        if snapshot.turns_on_pods(Record::of(workload).as_ref()) {
+            snapshot.pods = self.list_pods().await?;
             // A Pod that was released for a value must not seem to have passed the gate without it.
-            scene.contents = self.subscription.read(namespace, &scene.inputs, freshness).await?;
+            snapshot.contents = self.subscription.read(namespace, &snapshot.inputs, freshness).await?;
         }
-        let quiet = Settings::layered(&[workload, &wish.namespace]).quiet;
-        Ok(plan(workload, &scene, &mut self.burst, Clock { now: Instant::now(), date: Timestamp::now(), quiet }))
+        let quiet = Settings::layered(&[workload, &watched.namespace]).quiet;
+        Ok(next_action(workload, &snapshot, &mut self.burst, Clock { now: Instant::now(), date: Timestamp::now(), quiet }))
     }
 
     async fn list_pods(&self) -> Result<Pods, Error> {
         let labels = pod_selector(&self.workload).unwrap_or_default();
-        let pods = self.reload.api(&Kind::POD, &self.name.namespace);
+        let pods = self.context.api(&Kind::POD, &self.name.namespace);
         Ok(Pods::of(&self.workload, &pods.list(Selector { labels: &labels, ..Selector::default() }).await?))
     }
 
     async fn write(&mut self, record: &Record, key: &Key) -> Result<(), Error> {
         let is_new_key = Record::of(&self.workload).is_some_and(|before| before.key != record.key);
-        if is_new_key && !self.reload.keeper.confirms(key).await? {
+        if is_new_key && !self.context.keys.confirms(key).await? {
             return Err(Error::unanswered(format!("this replica has not seen the latest {}", key::SECRET_NAME)));
         }
         self.put_record(Some(record)).await?;
         if is_new_key {
-            let message = "The fingerprint key is new, so a change made just before now cannot be found. If there was one, run holdfast rollout";
-            self.reload.tell(&self.workload, Reason::KeyChanged, message.into());
+            let message = format!("The fingerprint key is new, so a change made just before now cannot be found. If there was one, run holdfast rollout secret/NAME -n {}", self.name.namespace);
+            self.context.tell(&self.workload, Reason::KeyChanged, message);
         }
         Ok(())
     }
@@ -199,8 +209,8 @@ impl Tracker {
         }
         let (namespace, changed) = (&self.name.namespace, listed(changed));
         tracing::info!(namespace, workload = self.workload.reference(), changed, "reloaded");
-        self.reload.metrics.reloads.inc();
-        self.reload.tell(&self.workload, Reason::Reloaded, format!("Rolling out because {changed} changed"));
+        self.context.metrics.reloads.inc();
+        self.context.tell(&self.workload, Reason::Reloaded, format!("Rolling out because {changed} changed"));
         Ok(())
     }
 
@@ -214,14 +224,11 @@ impl Tracker {
     }
 
     async fn is_opted_in_now(&self) -> Result<bool, Error> {
-        if self.reload.is_exempt(&self.name.namespace) {
+        if self.context.is_exempt(&self.name.namespace) {
             return Ok(false);
         }
-        let namespace = self.reload.api(&Kind::NAMESPACE, "").get_metadata(&self.name.namespace).await?;
-        let assigned = match self.reload.protections.assigned_live(&self.workload).await {
-            Err(error) if error.is_forbidden() => self.reload.protections.assigned(&self.workload),
-            assigned => assigned?,
-        };
+        let namespace = self.context.api(&Kind::NAMESPACE, "").get_metadata(&self.name.namespace).await?;
+        let assigned = self.context.protections.assigned_live(&self.workload).await?;
         Ok(is_opted_in(&self.workload, assigned, &namespace.unwrap_or_default()))
     }
 
@@ -239,17 +246,17 @@ impl Tracker {
 
     /// Tells of the last step in Events, the log and the metrics.
     fn report(&mut self, error: Option<&Error>) {
-        let reload = self.reload.clone();
+        let context = self.context.clone();
         let tell = |reason, message| {
             if !self.workload.is_null() {
-                reload.tell(&self.workload, reason, message);
+                context.tell(&self.workload, reason, message);
             }
         };
         match error {
             Some(error) if is_race(error) => return,
             Some(error) => {
                 self.failures = self.failures.saturating_add(1);
-                reload.metrics.reload_failures.inc();
+                context.metrics.reload_failures.inc();
                 if (400..429).contains(&error.code) || self.failures >= QUIET_FAILURES {
                     if !std::mem::replace(&mut self.has_told_failure, true) {
                         let Name { namespace, name } = &self.name;
@@ -271,9 +278,9 @@ impl Tracker {
             tell(Reason::Blocked, format!("A change has not reached every Pod: {why}"));
         }
         let gauge = if obstacle.is_some() || self.has_told_failure {
-            Some(reload.metrics.reloads_blocked(&self.name.namespace))
+            Some(context.metrics.reloads_blocked(&self.name.namespace))
         } else {
-            due.map(|_| reload.metrics.reloads_due.clone())
+            due.map(|_| context.metrics.reloads_due.clone())
         };
         self.told_obstacle = obstacle;
         self.count_in(gauge);

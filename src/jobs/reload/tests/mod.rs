@@ -5,11 +5,11 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use super::Standing;
+use super::ReloadStatus;
 use super::record::{Reading, Record};
 use crate::base::object::Object;
 use crate::settings::keys;
-use world::{World, key, merged};
+use world::{DEPLOYER, World, key, merged};
 
 fn whole(name: &str, optional: bool) -> Value {
     json!({"envFrom": [{"secretRef": {"name": name, "optional": optional}}]})
@@ -175,7 +175,7 @@ fn a_change_joins_a_rollout_that_happens_anyway_and_a_replace_gets_everything_ba
     assert_eq!(world.after(12), 3);
     // An old export brings an old record and an old stamp.
     let latest = world.stored.clone();
-    assert_eq!(world.admit(before, "kubectl-rollout", false), latest);
+    assert_eq!(world.admit(before, DEPLOYER, false), latest);
 }
 
 #[test]
@@ -185,6 +185,116 @@ fn a_deploy_that_follows_its_secret_at_once_meets_no_write_of_ours() {
     world.tick();
     world.replace(new_image(2));
     assert_eq!((world.after(5), world.writes), (1, 1));
+}
+
+#[test]
+fn a_loop_waits_ever_longer_after_five_reloads_and_is_forgiven_after_ten_quiet_minutes() {
+    for webhook_is_up in [true, false] {
+        let mut world = running();
+        (world.webhook_is_up, world.bursts) = (webhook_is_up, vec![None]);
+        let mut minutes = Vec::new();
+        for round in 1..=8 {
+            world.put("a", json!({"k": format!("from Pod {round}")}));
+            minutes.push((0..).find(|minute| world.after(if *minute == 0 { 5 } else { 60 }) == round).unwrap());
+        }
+        assert_eq!(minutes, [0, 0, 0, 0, 0, 1, 2, 4]);
+
+        world.put("b", json!({"k": "2"}));
+        world.after(5);
+        let obstacle = world.due().unwrap().obstacle.unwrap();
+        assert!(obstacle.contains("five times") && obstacle.contains("holdfast rollout secret/b -n"), "{obstacle}");
+        world.put("b", json!({"k": "1"}));
+        world.after(600);
+        world.put("b", json!({"k": "2"}));
+        assert_eq!((world.after(5), world.due()), (9, None));
+    }
+}
+
+#[test]
+fn only_a_persons_edit_of_the_live_object_takes_a_stamp_off() {
+    let mut world = running();
+    let (manifest, first) = (world.manifest.clone(), world.stored.clone());
+    world.put("a", json!({"k": "2"}));
+    assert_eq!(world.after(5), 1);
+    let owned = merged(first.clone(), json!({"metadata": {"ownerReferences": [{"controller": true}]}}));
+    let writes = [
+        (&first, "", true),
+        (&first, "kubectl-edit", true),
+        (&first, "kubectl", false),
+        (&first, DEPLOYER, false),
+        (&manifest, "", false),
+        (&owned, "", false),
+    ];
+    for (incoming, manager, is_undo) in writes {
+        let template = world.admit(incoming.clone(), manager, false)["spec"]["template"].take();
+        assert_eq!(template == first["spec"]["template"], is_undo, "{manager:?} {incoming}");
+    }
+    world.write(first, "");
+    assert_eq!((world.after(12), world.due()), (2, None));
+}
+
+fn checksummed() -> World {
+    let mut world = running();
+    world.has_marked_checksum = true;
+    world
+}
+
+#[test]
+fn a_deployers_change_under_a_marked_checksum_rolls_with_its_next_write_or_after_ten_minutes() {
+    let mut world = checksummed();
+    world.put_as(DEPLOYER, "a", json!({"k": "2"}));
+    assert_eq!((world.after(590), world.due().unwrap().obstacle), (0, None));
+    let status = ReloadStatus::of(&world.stored, &[], world.date()).unwrap().to_string();
+    assert_eq!(status, "a reload is due for secret/a with its deployer's next write, or at 1970-01-01T00:10:00Z");
+    world.write(merged(world.stored.clone(), json!({"metadata": {"labels": {"a": "b"}}})), "kubectl-label");
+    world.write(merged(world.stored.clone(), json!({"metadata": {"labels": {"a": "c"}}})), "some-controller");
+    assert_eq!(world.rollouts, 0);
+    let previewed = world.admit(world.manifest.clone(), DEPLOYER, true);
+    assert_eq!(Record::of(&previewed), Record::of(&world.stored));
+    world.replace(json!({}));
+    assert_eq!((world.rollouts, world.due()), (1, None));
+    assert_eq!(world.stored["spec"], previewed["spec"]);
+    assert_eq!(world.admit(world.manifest.clone(), DEPLOYER, true), world.stored);
+
+    world.put_as(DEPLOYER, "a", json!({"k": "3"}));
+    world.after(300);
+    world.bursts = vec![None];
+    assert_eq!([world.after(298), world.after(4)], [1, 2]);
+}
+
+#[test]
+fn anyone_elses_change_under_a_marked_checksum_rolls_at_once_and_shows_in_no_dry_run() {
+    let mut world = checksummed();
+    world.put("b", json!({"k": "2"}));
+    assert_eq!(world.admit(world.manifest.clone(), DEPLOYER, true), world.stored);
+    world.put_as(DEPLOYER, "a", json!({"k": "2"}));
+    assert_eq!((world.after(5), world.due()), (1, None));
+}
+
+#[test]
+fn a_sync_that_brings_the_mark_delivers_what_it_changed_before_there_was_a_record() {
+    for (writer, tracker_is_first, rollouts) in [(DEPLOYER, false, 1), (DEPLOYER, true, 1), ("filler", true, 0)] {
+        let mut world = checksummed();
+        world.after(5);
+        world.stored = world.manifest.clone();
+        world.put_as(writer, "a", json!({"k": "2"}));
+        assert_eq!(world.after(u32::from(tracker_is_first) * 5), 0);
+        world.replace(json!({}));
+        assert_eq!((world.rollouts, world.after(5), world.due()), (rollouts, rollouts, None), "{writer}");
+    }
+}
+
+#[test]
+fn a_certificate_that_held_pods_wait_for_rolls_nothing() {
+    let mut world = World::new(merged(app(&[whole("a", false)]), setting(keys::HOLD, "enabled")), json!({}));
+    world.run_pod(json!({"spec": {"schedulingGates": [{"name": keys::GATE}]}}));
+    world.put("a", json!({"tls.key": "k", "tls.crt": ""}));
+    world.secrets.get_mut("a").unwrap()["type"] = "kubernetes.io/tls".into();
+    world.after(5);
+    world.put("a", json!({"tls.crt": "issued"}));
+    assert_eq!(world.after(5), 0);
+    world.put("a", json!({"tls.crt": "renewed"}));
+    assert_eq!(world.after(5), 1);
 }
 
 #[test]
@@ -236,7 +346,7 @@ fn a_change_during_a_stuck_rollout_reaches_the_pods_that_a_rollback_keeps() {
     world.replace(both());
     world.put("a", json!({"k": "2"}));
     assert_eq!(world.after(5), 1);
-    world.write(manifest, "kubectl-rollout");
+    world.write(manifest, "");
     assert_ne!(world.stored["spec"]["template"], first);
     assert_eq!((world.after(5), world.due()), (2, None));
 }
@@ -333,6 +443,15 @@ fn the_first_format_of_the_record_opens_and_its_fingerprints_still_match() {
 }
 
 #[test]
+fn a_record_with_a_throttle_opens() {
+    let text = include_str!("../../../../tests/fixtures/reload-record-v1-throttled.json").trim();
+    let record: Record = serde_json::from_str(text).unwrap();
+    assert_eq!(record.to_text(), text);
+    let due = record.due.unwrap();
+    assert_eq!(record.throttle.holds_until(due.since), due.not_before);
+}
+
+#[test]
 fn a_failure_shows_until_a_success_or_until_nobody_repeats_it() {
     let event = |reason: &str, second| json!({"involvedObject": {"uid": "app-uid"}, "reason": reason, "message": "no", "lastTimestamp": Timestamp::from_second(second).unwrap()});
     let cases = [
@@ -341,8 +460,8 @@ fn a_failure_shows_until_a_success_or_until_nobody_repeats_it() {
         (vec![event("ReloadFailed", 300)], None),
     ];
     for (events, expected) in cases {
-        let standing = Standing::of(&both(), &events, Timestamp::from_second(500).unwrap());
-        assert_eq!(standing.map(|standing| standing.to_string()).as_deref(), expected);
+        let status = ReloadStatus::of(&both(), &events, Timestamp::from_second(500).unwrap());
+        assert_eq!(status.map(|status| status.to_string()).as_deref(), expected);
     }
 }
 
@@ -351,14 +470,22 @@ proptest! {
 
     #[test]
     fn any_history_ends_on_the_newest_values_with_no_needless_rollout(
-        history in prop::collection::vec((0..8, 0..3_u32), 0..20),
+        history in prop::collection::vec((-2..8, 0..3_u32), 0..20),
+        has_marked_checksum: bool,
     ) {
         let mut world = running();
+        world.has_marked_checksum = has_marked_checksum;
         let used = |secrets: &std::collections::BTreeMap<String, Value>| {
             (secrets.get("a").map(|a| a["data"].clone()), secrets.get("b").map(|b| b["data"]["k"].clone()))
         };
         for (action, number) in history.into_iter().chain([(7, 3)]) {
             match action {
+                -2 => world.put_as(DEPLOYER, "a", json!({"k": number.to_string()})),
+                -1 => {
+                    let (before, is_current) = (world.rollouts, used(&world.delivered) == used(&world.secrets));
+                    world.replace(json!({}));
+                    prop_assert!(world.rollouts <= before + usize::from(!is_current));
+                }
                 0 => world.put("a", json!({"k": number.to_string()})),
                 1 => world.put("b", json!({"k": number.to_string()})),
                 2 => world.put("b", json!({"x": number.to_string()})),
@@ -374,6 +501,9 @@ proptest! {
                     prop_assert!(world.after(number * 2) <= before + usize::from(!is_current));
                 }
             }
+        }
+        while world.due().is_some_and(|due| due.not_before.is_some()) {
+            world.after(60);
         }
         prop_assert_eq!(used(&world.delivered), used(&world.secrets));
         prop_assert_eq!(world.due(), None);

@@ -11,18 +11,21 @@ use tokio::time::Instant;
 
 use crate::admission::Review;
 use crate::base::object;
-use crate::jobs::reload::compare::Scene;
+use crate::jobs::reload::compare::Snapshot;
 use crate::jobs::reload::content::Content;
+use crate::jobs::reload::deployers::Deployers;
 use crate::jobs::reload::key::Key;
-use crate::jobs::reload::plan::{Burst, Clock, Plan, plan};
+use crate::jobs::reload::action::{Burst, Clock, TrackerAction, next_action};
 use crate::jobs::reload::pods::Pods;
-use crate::jobs::reload::record::{Due, Record};
+use crate::jobs::reload::record::{Due, MANAGER, Record};
 use crate::jobs::reload::renew::Draft;
-use crate::jobs::reload::{MANAGER, inputs};
+use crate::jobs::reload::inputs;
 use crate::settings::reload::Settings;
 use crate::settings::requirement::Source;
 use crate::settings::{keys, stamp};
 
+/// The field manager of `replace`.
+pub const DEPLOYER: &str = "kubectl-replace";
 const TICK: Duration = Duration::from_millis(250);
 
 pub fn key(byte: u8) -> Key {
@@ -47,6 +50,7 @@ pub struct World {
     pub rollouts: usize,
     pub writes: usize,
     pub webhook_is_up: bool,
+    pub has_marked_checksum: bool,
     /// One for each replica that is up.
     pub bursts: Vec<Option<Burst>>,
     version: u64,
@@ -68,6 +72,7 @@ impl World {
             rollouts: 0,
             writes: 0,
             webhook_is_up: true,
+            has_marked_checksum: false,
             bursts: vec![None, None],
             version: 0,
             start: Instant::now(),
@@ -85,10 +90,14 @@ impl World {
 
     /// Merges `data` into the Secret, which null deletes.
     pub fn put(&mut self, name: &str, data: Value) {
+        self.put_as("filler", name, data);
+    }
+
+    pub fn put_as(&mut self, manager: &str, name: &str, data: Value) {
         self.version += 1;
         let new = json!({"metadata": {"name": name, "uid": format!("uid-{}", self.version)}, "data": {}});
         let before = self.secrets.remove(name).unwrap_or(new);
-        let writer = json!({"time": self.date(), "fieldsV1": {"f:data": {}}});
+        let writer = json!({"manager": manager, "time": self.date(), "fieldsV1": {"f:data": {}}});
         let metadata = json!({"resourceVersion": self.version.to_string(), "managedFields": [writer]});
         if !data.is_null() {
             self.secrets.insert(name.into(), merged(before, json!({"metadata": metadata, "data": data})));
@@ -98,7 +107,7 @@ impl World {
     /// Edits the manifest and sends it whole, which drops the record and the stamps.
     pub fn replace(&mut self, edit: Value) {
         self.manifest = merged(self.manifest.take(), edit);
-        self.write(merged(self.manifest.clone(), json!({"status": self.stored["status"]})), "kubectl-replace");
+        self.write(merged(self.manifest.clone(), json!({"status": self.stored["status"]})), DEPLOYER);
     }
 
     pub fn write(&mut self, incoming: Value, manager: &str) {
@@ -115,9 +124,9 @@ impl World {
         let request = json!({"uid": "1", "operation": "UPDATE", "object": incoming, "oldObject": self.stored,
                              "dryRun": dry_run, "options": {"fieldManager": manager}});
         let review: Review = serde_json::from_value(request).unwrap();
-        let mut draft = Draft::new(&review, true);
+        let mut draft = Draft::new(&review, true, self.deployers().as_ref());
         if draft.wants_renewal() {
-            draft.renew(&self.scene(&self.key, &incoming, &[]), self.date());
+            draft.renew(&self.snapshot(&self.key, &incoming, &[]), self.date());
         }
         let answer: Value = serde_json::from_slice(&draft.into_response().into_body("1")).unwrap();
         if let Some(patch) = answer["response"]["patch"].as_str() {
@@ -148,29 +157,36 @@ impl World {
         self.pods = vec![pod];
     }
 
+    /// The workload was last deployed at the start.
+    fn deployers(&self) -> Option<Deployers> {
+        let entry = json!({"manager": DEPLOYER, "time": Timestamp::UNIX_EPOCH, "fieldsV1": {"f:spec": {"f:template": {}}}});
+        self.has_marked_checksum.then(|| Deployers::of(&json!({"metadata": {"managedFields": [entry]}})))
+    }
+
     fn step(&mut self, replica: usize) {
         let quiet = Settings::layered(&[&self.stored]).quiet;
         let clock = Clock { now: self.start + self.elapsed, date: self.date(), quiet };
-        let scene = self.scene(&self.key, &self.stored, &self.pods);
+        let snapshot = self.snapshot(&self.key, &self.stored, &self.pods);
         let mut incoming = self.stored.clone();
-        match plan(&self.stored, &scene, &mut self.bursts[replica], clock) {
-            Plan::Rest(_) => return,
-            Plan::Write(record) => {
+        match next_action(&self.stored, &snapshot, &mut self.bursts[replica], clock) {
+            TrackerAction::Rest(_) => return,
+            TrackerAction::Write(record) => {
                 object::set(&mut incoming, &keys::path(keys::RELOAD_RECORD), record.to_text().into())
             }
-            Plan::Roll { stamps, .. } => json_patch::merge(&mut incoming, &stamp::patch(&stamps)),
+            TrackerAction::Roll { stamps, .. } => json_patch::merge(&mut incoming, &stamp::patch(&stamps)),
         }
         self.write(incoming, MANAGER);
     }
 
-    fn scene<'a>(&self, key: &'a Key, workload: &Value, pods: &[Value]) -> Scene<'a> {
+    fn snapshot<'a>(&self, key: &'a Key, workload: &Value, pods: &[Value]) -> Snapshot<'a> {
         let content = |(name, stored): (&String, _)| {
             ((Source::Secret, name.clone()), Arc::new(Content::of(Source::Secret, stored)))
         };
-        Scene {
+        Snapshot {
             key,
             namespace: self.namespace,
-            inputs: inputs::of(workload, &Value::Null),
+            inputs: inputs::of(workload, &Value::Null, &[]),
+            deployers: self.deployers(),
             contents: self.secrets.iter().map(content).collect(),
             pods: Pods::of(workload, pods),
         }

@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::compare::Scene;
+use super::compare::Snapshot;
 use super::record::{Names, Readings, Record};
+use super::throttle::Throttle;
 use crate::settings::stamp::Stamp;
 
 /// A source that never rests rolls after this many quiet times.
@@ -18,7 +19,7 @@ const LINGER: Duration = Duration::from_secs(3);
 const HEAD_START: Duration = Duration::from_millis(500);
 
 #[derive(Debug, PartialEq)]
-pub enum Plan {
+pub enum TrackerAction {
     /// Until something changes, or else until then.
     Rest(Option<Instant>),
     Write(Record),
@@ -44,12 +45,20 @@ pub struct Clock {
     pub quiet: Duration,
 }
 
-pub fn plan(workload: &Value, scene: &Scene<'_>, burst: &mut Option<Burst>, clock: Clock) -> Plan {
+pub fn next_action(workload: &Value, snapshot: &Snapshot<'_>, burst: &mut Option<Burst>, clock: Clock) -> TrackerAction {
     let stored = Record::of(workload);
-    let comparison = scene.compare(stored.as_ref(), &workload["spec"]["template"]);
+    let comparison = snapshot.compare(stored.as_ref(), &workload["spec"]["template"]);
     let due_before = stored.as_ref().and_then(|record| record.due.as_ref());
-    let due = comparison.due(workload, due_before, clock.date);
-    let record = Record { key: scene.key.id(), inputs: comparison.readings.clone(), due };
+    let due = comparison.due(workload, stored.as_ref(), clock.date);
+    let not_before = due.as_ref().and_then(|due| due.not_before);
+    let postponed = not_before.and_then(|date| Duration::try_from(date.duration_since(clock.date)).ok());
+    // Admission counts a reload as it renews the record. A stamp that is new to the record means that it was not called.
+    let throttle = match &stored {
+        Some(stored) if !comparison.stamped.is_empty() => stored.throttle_after_reload(clock.date),
+        Some(stored) => stored.throttle.clone(),
+        None => Throttle::default(),
+    };
+    let record = Record { key: snapshot.key.id(), inputs: comparison.readings.clone(), due, throttle };
 
     let has_same_readings = stored.as_ref().is_some_and(|stored| stored.inputs == record.inputs);
     let is_taken_back =
@@ -64,17 +73,18 @@ pub fn plan(workload: &Value, scene: &Scene<'_>, burst: &mut Option<Burst>, cloc
     });
     let rest = if is_taken_back { LINGER.min(clock.quiet) } else { clock.quiet };
     let end = burst.as_ref().map(|burst| (burst.last + rest).min(burst.first + clock.quiet * MOST_QUIET_TIMES));
+    let end = end.max(postponed.filter(|_| may_roll).and_then(|wait| clock.now.checked_add(wait)));
     let is_over = end.is_some_and(|end| end <= clock.now);
     let head_start = burst.as_ref().map(|burst| burst.first + HEAD_START).filter(|until| clock.now < *until);
 
     if may_roll && is_over {
         let (changed, stamps) = comparison.stamps.into_iter().unzip();
-        Plan::Roll { changed, stamps }
+        TrackerAction::Roll { changed, stamps }
     } else if may_roll && has_same_readings && head_start.is_some() {
-        Plan::Rest(head_start.min(end))
+        TrackerAction::Rest(head_start.min(end))
     } else if stored.as_ref() == Some(&record) || (is_taken_back && !is_over) {
-        Plan::Rest(end)
+        TrackerAction::Rest(end)
     } else {
-        Plan::Write(record)
+        TrackerAction::Write(record)
     }
 }

@@ -46,14 +46,17 @@ impl Reason {
 
 /// A reload that is due, or cannot happen.
 #[derive(Debug, Default, Serialize)]
-pub struct Standing {
+pub struct ReloadStatus {
     pub since: Option<Timestamp>,
     pub changed: Names,
     /// Why the workload cannot roll.
     pub obstacle: Option<String>,
+    /// Reload itself starts no rollout before this.
+    #[serde(rename = "notBefore", skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Timestamp>,
 }
 
-impl Standing {
+impl ReloadStatus {
     /// `None` if there is nothing to tell. A failure shows only in `events`, since what fails is a write to the workload.
     pub fn of(workload: &Value, events: &[Value], now: Timestamp) -> Option<Self> {
         let last = |reasons: &[Reason]| {
@@ -73,18 +76,20 @@ impl Standing {
                 since: Some(due.since),
                 changed: &due.changed | &due.stamped,
                 obstacle: failure.or(due.obstacle),
+                not_before: due.not_before,
             }),
             None => failure.map(|failure| Self { obstacle: Some(failure), ..Self::default() }),
         }
     }
 }
 
-impl fmt::Display for Standing {
+impl fmt::Display for ReloadStatus {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cause = if self.changed.is_empty() { String::new() } else { format!(" for {}", listed(&self.changed)) };
-        match &self.obstacle {
-            Some(why) => write!(out, "a reload{cause} cannot roll: {why}"),
-            None => write!(out, "a reload is due{cause}"),
+        match (&self.obstacle, self.not_before) {
+            (Some(why), _) => write!(out, "a reload{cause} cannot roll: {why}"),
+            (None, Some(time)) => write!(out, "a reload is due{cause} with its deployer's next write, or at {time}"),
+            (None, None) => write!(out, "a reload is due{cause}"),
         }
     }
 }

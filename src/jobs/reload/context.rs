@@ -1,0 +1,60 @@
+//! What admission and the trackers share.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use super::key::KeyStore;
+use super::sources::Sources;
+use super::status::Reason;
+use crate::base::kind::Kind;
+use crate::base::object::Object;
+use crate::cluster::Api;
+use crate::cluster::events::{Event, Events, Subject};
+use crate::cluster::watch::Watcher;
+use crate::services::metrics::Metrics;
+use crate::services::protections::Protections;
+use crate::settings::reload::{checksum_sources, is_opted_in};
+use crate::settings::requirement::Requirement;
+
+pub struct Context {
+    pub watcher: Watcher,
+    pub protections: Arc<Protections>,
+    pub events: Events,
+    pub metrics: Arc<Metrics>,
+    pub exempt_namespaces: Vec<String>,
+    pub keys: KeyStore,
+    pub sources: Arc<Sources>,
+    /// A tracker holds one while it calls the API server.
+    pub turns: Semaphore,
+}
+
+impl Context {
+    pub fn is_exempt(&self, namespace: &str) -> bool {
+        self.exempt_namespaces.iter().any(|exempt| exempt == namespace)
+    }
+
+    pub fn is_enabled(&self, workload: &Value, namespace: &Value) -> bool {
+        !self.is_exempt(workload.namespace()) && is_opted_in(workload, self.protections.assigned(workload), namespace)
+    }
+
+    pub fn checksum_sources(&self, workload: &Value) -> Option<Vec<Requirement>> {
+        checksum_sources(workload, self.protections.assigned(workload).as_ref())
+    }
+
+    pub fn api(&self, kind: &Kind, namespace: &str) -> Api {
+        Api::new(&self.watcher.clients.calls, kind, Some(namespace))
+    }
+
+    pub fn tell(&self, workload: &Value, reason: Reason, message: String) {
+        let subject = Subject {
+            api_version: workload.api_version().into(),
+            kind: workload.kind().into(),
+            namespace: workload.namespace().into(),
+            name: workload.name().into(),
+            uid: workload.uid().into(),
+        };
+        self.events.publish(Event { subject, is_warning: reason.is_warning(), reason: reason.name(), message });
+    }
+}

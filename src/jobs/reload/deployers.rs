@@ -1,0 +1,52 @@
+//! Who deploys a workload, by its `managedFields`. Only they can be expected to write it again after one of its sources.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::record::MANAGER;
+use crate::fields::managed::{Entry, Manager, Owners, is_hand_edit, owned_path};
+
+#[derive(Clone, Default)]
+pub struct Deployers {
+    managers: Vec<String>,
+    template_written: Option<Timestamp>,
+}
+
+impl Deployers {
+    pub fn of(workload: &Value) -> Self {
+        let (owners, template) = (Owners::read(workload), owned_path(&["spec", "template"]));
+        // A tool that took the workload over without changing it owns only its own labels.
+        let deploys = |entry: &&Entry| {
+            let is_tool = matches!(Manager::of(&entry.manager), Manager::Tool(_));
+            (is_tool || entry.owns(&template))
+                && !entry.is_subresource
+                && !is_hand_edit(&entry.manager)
+                && entry.manager != MANAGER
+        };
+        Self {
+            managers: owners.entries.iter().filter(deploys).map(|entry| entry.manager.clone()).collect(),
+            template_written: owners.of(&template).filter_map(Entry::time).max(),
+        }
+    }
+
+    /// With the writer, who may be new to the workload.
+    pub fn of_write(stored: &Value, incoming: &Value) -> Self {
+        let mut deployers = Self::of(stored);
+        deployers.managers.extend(Self::of(incoming).managers);
+        deployers
+    }
+
+    pub fn include(&self, manager: &str) -> bool {
+        self.managers.iter().any(|known| Manager::of(known) == Manager::of(manager))
+    }
+
+    /// False for nobody.
+    pub fn are_all(&self, managers: &[String]) -> bool {
+        !managers.is_empty() && managers.iter().all(|manager| self.include(manager))
+    }
+
+    /// The last time that the template may have changed, to the second.
+    pub fn template_written(&self) -> Option<Timestamp> {
+        self.template_written
+    }
+}
