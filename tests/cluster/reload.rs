@@ -2,33 +2,33 @@
 
 use crate::support::*;
 
-const RELOAD: &str = "holdfast.dev/reload";
+pub const RELOAD: &str = "holdfast.dev/reload";
 const RECORD: &str = "holdfast.dev/reload-record";
 
-fn license(value: &str) -> Value {
+pub fn license(value: &str) -> Value {
     plain_secret().holding("license", value)
 }
 
-fn consumer(kind: &str, name: &str) -> Value {
+pub fn consumer(kind: &str, name: &str) -> Value {
     workload(kind, name, uses_license()).setting("reload-after", "200ms")
 }
 
-fn app() -> Value {
+pub fn app() -> Value {
     consumer("Deployment", "app").labelled(RELOAD, "enabled")
 }
 
 /// Null if there is none.
-fn record(ns: &Namespace, target: &str) -> Value {
+pub fn record(ns: &Namespace, target: &str) -> Value {
     ns.get(target)["metadata"]["annotations"][RECORD].as_str().map_or(Value::Null, |text| text.parse().unwrap())
 }
 
-fn template(ns: &Namespace, target: &str) -> Value {
+pub fn template(ns: &Namespace, target: &str) -> Value {
     ns.get(target)["spec"]["template"].clone()
 }
 
 /// Waits until the template is stamped for the Secret as it is now, and nothing more is due.
 #[track_caller]
-fn await_reload(ns: &Namespace, target: &str) {
+pub fn await_reload(ns: &Namespace, target: &str) {
     let secret = ns.get("secret/license")["metadata"].clone();
     let stamp = format!("{}/{}", secret["uid"].as_str().unwrap(), secret["resourceVersion"].as_str().unwrap());
     eventually("a reload", || {
@@ -39,7 +39,7 @@ fn await_reload(ns: &Namespace, target: &str) {
 
 /// Counts once a needless rollout has had time to happen.
 #[track_caller]
-fn assert_rollouts(ns: &Namespace, expected: usize) {
+pub fn assert_rollouts(ns: &Namespace, expected: usize) {
     eventually("the rollouts", || ns.list("replicasets").len() > expected);
     pause(1.0);
     eventually("nothing is due", || record(ns, "deployment/app")["due"].is_null());
@@ -47,13 +47,13 @@ fn assert_rollouts(ns: &Namespace, expected: usize) {
 }
 
 /// Flux's own build and drift check, on a folder that holds one manifest.
-struct Flux<'a> {
+pub struct Flux<'a> {
     ns: &'a Namespace,
     source: String,
 }
 
 impl<'a> Flux<'a> {
-    fn serving(ns: &'a Namespace, manifest: &Value) -> Self {
+    pub fn serving(ns: &'a Namespace, manifest: &Value) -> Self {
         let (folder, file) = (ns.scratch("app"), ns.scratch("flux").join("kustomization.json"));
         let spec = json!({"interval": "1m", "prune": false, "targetNamespace": ns.name, "sourceRef": {"kind": "GitRepository", "name": "none"}});
         let kustomization = custom("kustomize.toolkit.fluxcd.io", "Kustomization", "app", spec);
@@ -72,11 +72,11 @@ impl<'a> Flux<'a> {
         }
     }
 
-    fn run(&self, verb: &str, flags: &str) -> Outcome {
+    pub fn run(&self, verb: &str, flags: &str) -> Outcome {
         run(&mut self.ns.command("flux", &format!("{verb} {} {flags}", self.source)), "")
     }
 
-    fn build(&self) -> Value {
+    pub fn build(&self) -> Value {
         documents(&self.run("build", "--dry-run").ok().stdout).remove(0)
     }
 }
@@ -100,7 +100,6 @@ fn a_change_rolls_once_and_no_deploy_tool_rolls_it_again_or_sees_drift() {
 
     ns.send("replace", &manifest).ok();
     ns.send("apply", &manifest).ok();
-    ns.kubectl("rollout undo deployment/app").ok();
     assert_says(&ns.holdfast("rollout secret/license --dry-run").ok().stdout, &["already has this version"]);
     ns.kubectl("label secret/license tier=gold").ok();
     ns.kubectl("delete secret/license").ok();
