@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::cluster::{Api, Selector};
-use crate::jobs::reload::{self, Standing};
+use crate::jobs::reload::{self, ReloadStatus};
 use crate::services::protections::{Stored, assigned_by};
 use crate::settings::reload::is_reloadable;
 
@@ -22,7 +22,7 @@ pub struct Behind {
     pub namespace: String,
     pub object: String,
     #[serde(flatten)]
-    pub standing: Standing,
+    pub standing: ReloadStatus,
 }
 
 impl Reloads {
@@ -52,9 +52,9 @@ impl Reloads {
                 )
         };
         let behind = |workload: &Value| {
-            let untracked = || Standing { obstacle: Some(UNTRACKED.into()), ..Standing::default() };
-            let standing =
-                Standing::of(workload, &events, Timestamp::now()).or_else(|| is_untracked(workload).then(untracked))?;
+            let untracked = || ReloadStatus { obstacle: Some(UNTRACKED.into()), ..ReloadStatus::default() };
+            let standing = ReloadStatus::of(workload, &events, Timestamp::now())
+                .or_else(|| is_untracked(workload).then(untracked))?;
             Some(Behind { namespace: workload.namespace().into(), object: workload.reference(), standing })
         };
         let mut all: Vec<Behind> = workloads.iter().filter_map(behind).collect();

@@ -102,7 +102,8 @@ impl Lookup {
         }
         let current = owner::current(pod, self.owners.get(controller).map_or(&[], Vec::as_slice)).settings;
         let settings = Settings::layered(&[&current, self.namespaces.get(pod.namespace()).unwrap_or(&Value::Null)]);
-        let (namespace, needs, created) = (pod.namespace(), needs::of(pod, &settings), pod.created().unwrap_or_default());
+        let (namespace, needs, created) =
+            (pod.namespace(), needs::of(pod, &settings), pod.created().unwrap_or_default());
         self.read_all(namespace, &needs).await;
         let is_young = Timestamp::now().duration_since(created).unsigned_abs() < JOB_REPLACEMENT_WAIT;
         let lack = |need: &Need| match need.state_when_held(created, |wanted| self.facts(namespace, wanted)) {

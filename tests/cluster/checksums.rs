@@ -43,7 +43,8 @@ impl Chart {
     fn protect(&self, kind: &str, observe: bool) {
         if self.route == Route::Protection {
             let entry = json!({"kind": kind, "name": "app", "protect": "generated", "generated": self.marks});
-            let protection = custom("holdfast.dev", "Protection", "app", json!({"observe": observe, "objects": [entry]}));
+            let protection =
+                custom("holdfast.dev", "Protection", "app", json!({"observe": observe, "objects": [entry]}));
             self.ns.apply(&protection.with(json!({"apiVersion": "holdfast.dev/v1alpha1"}))).ok();
             self.ns.kubectl("wait protection/app --for condition=Ready --timeout 3m").ok();
         }
@@ -51,7 +52,8 @@ impl Chart {
 
     fn unmarked(&self, workload: Value) -> Value {
         self.renders.set(self.renders.get() + 1);
-        let template = json!({"metadata": {"annotations": {"checksum/secret": format!("{:064x}", self.renders.get())}}});
+        let template =
+            json!({"metadata": {"annotations": {"checksum/secret": format!("{:064x}", self.renders.get())}}});
         match workload["kind"].as_str() {
             Some("CronJob") => workload.with(json!({"spec": {"jobTemplate": {"spec": {"template": template}}}})),
             _ => workload.with(json!({"spec": {"template": template}})),
@@ -87,11 +89,18 @@ impl Chart {
 
 #[test]
 fn a_deployers_change_rolls_once_with_its_next_write_of_the_workload_and_a_dry_run_shows_that() {
-    let tools = [(Route::Annotation, ARGO_CD), (Route::Protection, ARGO_CD), (Route::Annotation, "apply"), (Route::Protection, "replace")];
+    let tools = [
+        (Route::Annotation, ARGO_CD),
+        (Route::Protection, ARGO_CD),
+        (Route::Annotation, "apply"),
+        (Route::Protection, "replace"),
+    ];
     for (route, tool) in tools {
         let chart = Chart::installed(route, if tool == "replace" { "apply" } else { tool });
         let ns = &chart.ns;
-        let dry_run = || ns.send(&format!("{ARGO_CD} --dry-run=server -o json"), &chart.app()).ok().json()["spec"]["template"].take();
+        let dry_run = || {
+            ns.send(&format!("{ARGO_CD} --dry-run=server -o json"), &chart.app()).ok().json()["spec"]["template"].take()
+        };
         let first = template(ns, APP);
         ns.send(tool, &license("first")).ok();
         ns.send(tool, &chart.app()).ok();
@@ -117,9 +126,17 @@ fn the_old_image_never_starts_on_the_next_settings_even_if_the_first_write_of_th
     for route in ROUTES {
         let chart = Chart::installed(route, ARGO_CD);
         let ns = &chart.ns;
-        let next = || chart.render(consumer("Deployment", "app").with(json!({"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}})));
+        let next = || {
+            chart.render(
+                consumer("Deployment", "app")
+                    .with(json!({"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}})),
+            )
+        };
         ns.send(ARGO_CD, &license("second")).ok();
-        assert_says(&ns.send(ARGO_CD, &next().with(json!({"spec": {"replicas": -1}}))).exits(1).stderr, &["spec.replicas"]);
+        assert_says(
+            &ns.send(ARGO_CD, &next().with(json!({"spec": {"replicas": -1}}))).exits(1).stderr,
+            &["spec.replicas"],
+        );
         chart.assert_left_to_the_deployer();
         ns.send(ARGO_CD, &next()).ok();
         assert_rollouts(ns, 1);
@@ -156,7 +173,7 @@ fn helm_upgrades_roll_for_a_change_and_for_nothing_else() {
 fn flux_sees_drift_only_while_its_change_has_not_reached_the_pods() {
     let chart = Chart::new(ns(), Route::Annotation, &[]);
     let ns = &chart.ns;
-    
+
     ns.apply(&license("first")).ok();
     ns.apply(&Flux::serving(ns, &chart.app()).build()).ok();
     chart.await_record();
@@ -176,7 +193,11 @@ fn a_checksum_stands_for_what_its_mark_names_where_the_template_uses_nothing_gen
         let ns = &chart.ns;
         chart.protect("Deployment", false);
         let sync = |value: &str, other: &str| {
-            ns.send(ARGO_CD, &list(&[license(value), license(other).named("other"), chart.render(deployment("app:1"))])).ok();
+            ns.send(
+                ARGO_CD,
+                &list(&[license(value), license(other).named("other"), chart.render(deployment("app:1"))]),
+            )
+            .ok();
         };
         sync("first", "first");
         chart.await_record();
@@ -216,7 +237,10 @@ fn a_checksum_lands_where_reload_is_off_and_just_stays_on_a_cron_job() {
             json!(["spec", "jobTemplate", "spec", "template", "metadata", "annotations", "checksum/secret"]);
         chart.protect("CronJob", false);
         let sync = |value| {
-            chart.ns.send(ARGO_CD, &list(&[license(value), chart.render(workload("CronJob", "app", uses_license()))])).ok();
+            chart
+                .ns
+                .send(ARGO_CD, &list(&[license(value), chart.render(workload("CronJob", "app", uses_license()))]))
+                .ok();
             chart.ns.get("cronjob/app")["spec"].take()
         };
         assert_eq!(sync("first"), sync("second"));

@@ -6,7 +6,8 @@ use crate::support::*;
 
 fn owned_by_an_operator(ns: &Namespace, workload: Value) -> Value {
     let owner = ns.get("serviceaccount/default")["metadata"]["uid"].clone();
-    let reference = json!({"apiVersion": "v1", "kind": "ServiceAccount", "name": "default", "uid": owner, "controller": true});
+    let reference =
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "name": "default", "uid": owner, "controller": true});
     workload.with(json!({"metadata": {"ownerReferences": [reference]}}))
 }
 
@@ -37,12 +38,16 @@ fn a_sixth_reload_in_ten_minutes_waits_and_the_rollout_command_does_not() {
 fn a_namespaces_label_leaves_an_operators_workloads_alone_unless_they_are_opted_in_by_name() {
     let ns = ns();
     let entries = json!({"objects": [{"kind": "StatefulSet", "name": "named", "reload": true}]});
-    ns.apply(&custom("holdfast.dev", "Protection", "app", entries).with(json!({"apiVersion": "holdfast.dev/v1alpha1"}))).ok();
+    ns.apply(
+        &custom("holdfast.dev", "Protection", "app", entries).with(json!({"apiVersion": "holdfast.dev/v1alpha1"})),
+    )
+    .ok();
     let operated = |name| owned_by_an_operator(&ns, consumer("StatefulSet", name));
     ns.apply(&list(&[license("first"), operated("before")])).ok();
     let control = ns.get("statefulset/before");
     ns.kubectl(&format!("label namespace {} {RELOAD}=enabled", ns.name)).ok();
-    let covered = [operated("labelled").labelled(RELOAD, "enabled"), operated("named"), consumer("StatefulSet", "plain")];
+    let covered =
+        [operated("labelled").labelled(RELOAD, "enabled"), operated("named"), consumer("StatefulSet", "plain")];
     ns.apply_as("database-operator", &list(&[&covered[..], &[operated("after")]].concat())).ok();
     let covered = ["statefulset/labelled", "statefulset/named", "statefulset/plain"];
     eventually("records", || covered.iter().all(|target| !record(&ns, target).is_null()));
@@ -51,7 +56,10 @@ fn a_namespaces_label_leaves_an_operators_workloads_alone_unless_they_are_opted_
     covered.iter().for_each(|target| await_reload(&ns, target));
     for target in ["statefulset/before", "statefulset/after"] {
         let metadata = ns.get(target)["metadata"].take();
-        assert_eq!((&metadata["annotations"], &metadata["generation"]), (&control["metadata"]["annotations"], &json!(1)));
+        assert_eq!(
+            (&metadata["annotations"], &metadata["generation"]),
+            (&control["metadata"]["annotations"], &json!(1))
+        );
     }
 }
 
@@ -141,7 +149,9 @@ fn release(image: &str) -> Value {
 fn await_gates(ns: &Namespace, image: &str, expected: &[bool]) {
     eventually(&format!("the Pods of {image} have the gates {expected:?}"), || {
         let pods = ns.list("pods -l app=app").into_iter();
-        pods.filter(|pod| pod["spec"]["containers"][0]["image"] == image).map(|pod| is_gated(&pod)).eq(expected.iter().copied())
+        pods.filter(|pod| pod["spec"]["containers"][0]["image"] == image)
+            .map(|pod| is_gated(&pod))
+            .eq(expected.iter().copied())
     });
 }
 
@@ -234,7 +244,8 @@ fn terraform_is_told_where_holds_settings_go_and_gets_back_the_template_that_it_
     let on_template = |settings: Value| deployment("app:1").with(json!({"spec": {"template": settings}}));
     let labelled = on_template(json!({}).labelled(HOLD, "enabled"));
     ns.apply_as("Terraform", &deployment("app:1").labelled(HOLD, "enabled")).refused(&[HOLD, "spec.template.metadata"]);
-    ns.apply_as("Terraform", &labelled.clone().setting("hold-timeout", "1m")).refused(&["put holdfast.dev/hold-timeout"]);
+    ns.apply_as("Terraform", &labelled.clone().setting("hold-timeout", "1m"))
+        .refused(&["put holdfast.dev/hold-timeout"]);
     let cron_job = workload("CronJob", "app", pod_spec(json!({}))).labelled(HOLD, "enabled");
     ns.apply_as("Terraform", &cron_job).refused(&["spec.jobTemplate.spec.template.metadata"]);
     assert!(ns.list("deployments,cronjobs").is_empty());

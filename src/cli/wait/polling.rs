@@ -15,7 +15,7 @@ use crate::base::object::Object;
 use crate::base::text::counted;
 use crate::cli::output::{self, Output};
 use crate::cluster::Error;
-use crate::jobs::reload::{self, Standing};
+use crate::jobs::reload::{self, ReloadStatus};
 use crate::jobs::rollout::{Progress, Target, blockers, probe};
 
 /// How long Reload gets to notice a change that was made just before the wait began.
@@ -92,7 +92,7 @@ async fn check(client: &Client, target: &mut Target, noticed: Instant) -> Result
             return Ok(progress);
         }
         let events = reload::events_about(client, Some(object.namespace()), Some(&object)).await;
-        match (Standing::of(&object, &events, Timestamp::now()), progress) {
+        match (ReloadStatus::of(&object, &events, Timestamp::now()), progress) {
             // The reload may well be the cure for a failed rollout.
             (Some(standing), progress) if standing.obstacle.is_none() || !matches!(progress, Progress::Failed(_)) => {
                 return Ok(Progress::Pending(standing.to_string()));

@@ -19,9 +19,13 @@ pub enum Unmet {
     EmptyCertificate,
     JobFailed,
     /// A hook policy or a TTL may have deleted it, so the Pod goes without it in the end.
-    JobGone { until: Duration },
+    JobGone {
+        until: Duration,
+    },
     /// It is complete, and counts in the end unless it is replaced.
-    JobOfLastRelease { until: Duration },
+    JobOfLastRelease {
+        until: Duration,
+    },
     Exempt(Exemption),
 }
 
@@ -30,7 +34,9 @@ impl Unmet {
         match self {
             Self::EmptyCertificate => Some(format!("; the certificate or key in {need} is empty")),
             Self::JobFailed => Some(format!("; {need} has failed, and must be created anew")),
-            Self::JobOfLastRelease { .. } => Some(format!("; {need} is the last release's, and has 30s to be replaced")),
+            Self::JobOfLastRelease { .. } => {
+                Some(format!("; {need} is the last release's, and has 30s to be replaced"))
+            }
             Self::Unknown | Self::Missing | Self::JobGone { .. } | Self::Exempt(_) => None,
         }
     }
@@ -53,13 +59,14 @@ impl GateDecision {
 }
 
 pub fn decide(settings: &Settings, unmet: &[(Need, Unmet)], waited: Duration, soft_wait: Duration) -> GateDecision {
-    let awaited: Vec<&(Need, Unmet)> =
-        unmet.iter().filter(|(_, why)| !matches!(why, Unmet::Exempt(_))).collect();
+    let awaited: Vec<&(Need, Unmet)> = unmet.iter().filter(|(_, why)| !matches!(why, Unmet::Exempt(_))).collect();
     let names = |wanted: &dyn Fn(&Need, Unmet) -> bool| {
         listed(awaited.iter().filter(|(need, why)| wanted(need, *why)).map(|(need, _)| need))
     };
-    let release =
-        |reason, why: String| GateDecision::Release { reason, message: format!("Released after {}s: {why}", waited.as_secs()) };
+    let release = |reason, why: String| GateDecision::Release {
+        reason,
+        message: format!("Released after {}s: {why}", waited.as_secs()),
+    };
     if settings.enabled != Some(true) || settings.on_missing == OnMissing::Warn {
         return release("disabled", "Hold is switched off for this Pod".into());
     }
@@ -68,7 +75,10 @@ pub fn decide(settings: &Settings, unmet: &[(Need, Unmet)], waited: Duration, so
             Unmet::Exempt(exemption) => format!("; {}", exemption.explain(need)),
             _ => String::new(),
         };
-        return release("met", format!("nothing is left to wait for{}", unmet.iter().map(exemption).collect::<String>()));
+        return release(
+            "met",
+            format!("nothing is left to wait for{}", unmet.iter().map(exemption).collect::<String>()),
+        );
     }
     let remarks: String = awaited.iter().filter_map(|(need, why)| why.remark(need)).collect();
     if settings.timeout.is_some_and(|timeout| waited >= timeout) {
@@ -100,7 +110,9 @@ pub fn decide(settings: &Settings, unmet: &[(Need, Unmet)], waited: Duration, so
 }
 
 /// A panic would most likely come back at every attempt, and the Pod would stay gated for good.
-pub async fn release_on_panic(judging: impl Future<Output = Result<GateDecision, Error>>) -> Result<GateDecision, Error> {
+pub async fn release_on_panic(
+    judging: impl Future<Output = Result<GateDecision, Error>>,
+) -> Result<GateDecision, Error> {
     AssertUnwindSafe(judging).catch_unwind().await.unwrap_or_else(|_| {
         let message = "Released: holdfast failed while judging this Pod. This is a bug: its log says where".into();
         Ok(GateDecision::Release { reason: "error", message })

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::context::Context;
+use super::decision::{GateDecision, Unmet, decide};
+use super::exemptions::{Exemption, PodTraits, Running};
 use super::jobs::{self, Evidence, JobProgress, PastGate, Revision};
 use super::timed_out;
-use super::exemptions::{Exemption, Running, PodTraits};
-use super::decision::{Unmet, GateDecision, decide};
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::cluster::watch::Projection;
@@ -61,7 +61,14 @@ impl Projection for Option<Held> {
                 .for_each(|value| object::set(&mut metadata, &keys::path(key), value.into()));
         }
         let (inferred, traits) = (Inferred::from_pod(&pod), PodTraits::of(&pod));
-        Some(Held { metadata: Arc::new(metadata), inferred, traits, revision: Revision::of(&pod), gate, created: pod.created()? })
+        Some(Held {
+            metadata: Arc::new(metadata),
+            inferred,
+            traits,
+            revision: Revision::of(&pod),
+            gate,
+            created: pod.created()?,
+        })
     }
 }
 
@@ -119,7 +126,13 @@ impl Assessor {
         Ok(decision)
     }
 
-    async fn decide_within(&mut self, lineage: &Lineage, context: &Context, namespace: &str, held: &Held) -> Result<GateDecision, Error> {
+    async fn decide_within(
+        &mut self,
+        lineage: &Lineage,
+        context: &Context,
+        namespace: &str,
+        held: &Held,
+    ) -> Result<GateDecision, Error> {
         let current = owner::current(&held.metadata, &lineage.owners);
         let mut limit = None;
         if let Some(former) = &current.former {
@@ -132,7 +145,10 @@ impl Assessor {
         }
         let decision = self.decide_under(&current.settings, context, namespace, held).await?;
         let is_corrected = current.settings != owner::current(&held.metadata, &[]).settings;
-        if matches!(decision, GateDecision::Release { .. }) && is_corrected && lineage.is_stale(context, namespace).await? {
+        if matches!(decision, GateDecision::Release { .. })
+            && is_corrected
+            && lineage.is_stale(context, namespace).await?
+        {
             return Ok(GateDecision::Wait { message: None, at_most: Some(LIST_DEADLINE) });
         }
         Ok(decision.within(limit))
@@ -160,7 +176,13 @@ impl Assessor {
         }
     }
 
-    async fn decide_under(&mut self, layer: &Value, context: &Context, namespace: &str, held: &Held) -> Result<GateDecision, Error> {
+    async fn decide_under(
+        &mut self,
+        layer: &Value,
+        context: &Context,
+        namespace: &str,
+        held: &Held,
+    ) -> Result<GateDecision, Error> {
         let defaults = namespace_under(layer, context, namespace).await?;
         let settings = Settings::layered(&[layer, &defaults]);
         let (mut unmet, mut failure) = (Vec::new(), None);
@@ -224,7 +246,14 @@ impl Assessor {
     }
 
     /// What earlier Pods of the workload show about `job`. `None` while that is still being listed.
-    fn evidence(&mut self, job: &Requirement, facts: &Facts, context: &Context, namespace: &str, held: &Held) -> Option<Evidence> {
+    fn evidence(
+        &mut self,
+        job: &Requirement,
+        facts: &Facts,
+        context: &Context,
+        namespace: &str,
+        held: &Held,
+    ) -> Option<Evidence> {
         let Some(revision) = &held.revision else { return Some(Evidence::default()) };
         if !context.passed_jobs.is_loaded() {
             return None;
@@ -247,7 +276,8 @@ impl Lineage {
     /// The watch of a workload may lag behind that of its Pods, and an old setting is no correction.
     async fn is_stale(&self, context: &Context, namespace: &str) -> Result<bool, Error> {
         let Some(kind) = lookup::workload_kind(&self.top) else { return Ok(false) };
-        let live = Api::new(&context.watcher.clients.calls, &kind, Some(namespace)).get(self.top["name"].text()).await?;
+        let live =
+            Api::new(&context.watcher.clients.calls, &kind, Some(namespace)).get(self.top["name"].text()).await?;
         Ok(live.as_ref().map(Owner::of).as_ref() != self.owners.last())
     }
 }

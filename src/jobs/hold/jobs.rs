@@ -36,7 +36,9 @@ pub struct PastGate(pub Revision);
 
 impl Projection for Option<PastGate> {
     fn project(pod: Value) -> Self {
-        Revision::of(&pod).filter(|revision| !revision.controller.is_empty() && gate_position(&pod).is_none()).map(PastGate)
+        Revision::of(&pod)
+            .filter(|revision| !revision.controller.is_empty() && gate_position(&pod).is_none())
+            .map(PastGate)
     }
 }
 
@@ -85,7 +87,8 @@ impl Revision {
     }
 
     fn start_keys(&self, workload: &str, job_uid: &str) -> [String; 2] {
-        [format!("{workload} {job_uid}"), format!("{workload} {job_uid} {}", self.images)].map(|text| fingerprint(&text))
+        [format!("{workload} {job_uid}"), format!("{workload} {job_uid} {}", self.images)]
+            .map(|text| fingerprint(&text))
     }
 }
 
@@ -150,7 +153,8 @@ mod tests {
 
     fn revision(kind: &str, controller: &str, image: &str) -> Revision {
         let owner = json!({"kind": kind, "uid": controller, "controller": true});
-        Revision::of(&json!({"metadata": {"ownerReferences": [owner]}, "spec": {"containers": [{"image": image}]}})).unwrap()
+        Revision::of(&json!({"metadata": {"ownerReferences": [owner]}, "spec": {"containers": [{"image": image}]}}))
+            .unwrap()
     }
 
     fn complete(uid: &str) -> Facts {

@@ -174,7 +174,8 @@ impl Hold {
             if timed_out::contains(&self.context.timed_out, indexed.uid(), need) {
                 return (need.clone(), Some(Exemption::TimedOutBefore));
             }
-            let found = self.context.exemptions.find(namespace, &answer.traits, need, |wanted| lookup.facts(namespace, wanted));
+            let found =
+                self.context.exemptions.find(namespace, &answer.traits, need, |wanted| lookup.facts(namespace, wanted));
             (need.clone(), timeout_at(deadline, found).await.unwrap_or_default())
         };
         let exempt = async {

@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use tokio::sync::{Semaphore, watch};
 
 use super::context::Context;
-use super::held_pod::{Assessor, Held};
 use super::decision::{GateDecision, release_on_panic};
 use super::gate::lift_gate;
+use super::held_pod::{Assessor, Held};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::events::{Event, Subject};

@@ -13,8 +13,8 @@ use super::access::{Account, Question, Right};
 use super::answer_cache::AnswerCache;
 use crate::base::kind::Kind;
 use crate::base::text::listed;
-use crate::cluster::{Error, doubling};
 use crate::cluster::events::{Event, Events, Subject};
+use crate::cluster::{Error, doubling};
 use crate::services::lookup;
 
 /// The reasons of the Events, in holdfast's own namespace, from which `status` learns of this.
@@ -47,13 +47,15 @@ pub async fn problem_of_account(client: &Client, namespace: &str, name: &str) ->
         let is_allowed = Question::anywhere(Some(account.clone()), right.clone()).is_allowed(client).await?;
         Ok::<_, Error>((!is_allowed).then_some(right))
     };
-    let lacking: Vec<Right> =
-        try_join_all(needed().into_iter().map(if_lacking)).await?.into_iter().flatten().collect();
+    let lacking: Vec<Right> = try_join_all(needed().into_iter().map(if_lacking)).await?.into_iter().flatten().collect();
     Ok((!lacking.is_empty()).then(|| problem(&lacking)))
 }
 
 fn problem(lacking: &[Right]) -> String {
-    format!("holdfast lacks the rights to {}, so Hold gates no Pod; apply the ClusterRole holdfast-hold", listed(lacking))
+    format!(
+        "holdfast lacks the rights to {}, so Hold gates no Pod; apply the ClusterRole holdfast-hold",
+        listed(lacking)
+    )
 }
 
 pub(super) struct Rights {

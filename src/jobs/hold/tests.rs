@@ -4,9 +4,9 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::{Value, json};
 
+use super::decision::{GateDecision, Unmet, decide, release_on_panic};
 use super::exemptions::Exemption;
 use super::inherit;
-use super::decision::{Unmet, GateDecision, decide, release_on_panic};
 use crate::base::object::{self, Object};
 use crate::model::needs::inherited::own_template;
 use crate::model::needs::{Need, Strength};
@@ -18,8 +18,7 @@ const TEMPLATE: &[&str] = &["spec", "template"];
 
 #[test]
 fn a_pod_waits_until_its_needs_or_a_deadline_arrive() {
-    let need =
-        |text: &str, strength, why| (Need { any_of: vec![Requirement::parse(text).unwrap()], strength }, why);
+    let need = |text: &str, strength, why| (Need { any_of: vec![Requirement::parse(text).unwrap()], strength }, why);
     let hard = need("secret/hard", Strength::Hard, Unmet::Missing);
     let soft = need("secret/soft", Strength::SoftEnv, Unmet::Missing);
     let unknown = need("secret/cold", Strength::Hard, Unmet::Unknown);
@@ -62,7 +61,10 @@ fn a_pod_waits_until_its_needs_or_a_deadline_arrive() {
             vec![earlier],
             "",
             10,
-            wait(Some("Waiting for job/migrate; job/migrate is the last release's, and has 30s to be replaced"), Some(20)),
+            wait(
+                Some("Waiting for job/migrate; job/migrate is the last release's, and has 30s to be replaced"),
+                Some(20),
+            ),
         ),
         (vec![unknown], "", 1, wait(None, None)),
         (vec![soft.clone()], "1h", 20, wait(Some("Waiting for secret/soft (two minutes at most)"), Some(100))),

@@ -74,7 +74,14 @@ pub fn admit(review: &Review, namespace: &Value, namespace_opted_in: bool) -> Co
     object::set(&mut result, path, template);
     let response = Response::allow().with_patch(Patch::between(workload, &result)).with_warnings(warnings);
     let waits = is_on(&in_force) && [in_force.on_missing, wanted.on_missing].iter().all(|on| *on != OnMissing::Warn);
-    ControlFlow::Continue(WorkloadAnswer { namespace: review.namespace.clone(), needs, traits, decisive, waits, response })
+    ControlFlow::Continue(WorkloadAnswer {
+        namespace: review.namespace.clone(),
+        needs,
+        traits,
+        decisive,
+        waits,
+        response,
+    })
 }
 
 /// Terraform's `kubernetes_manifest` fails on a template that it did not send, and then recreates the workload at each

@@ -45,7 +45,12 @@ pub struct Clock {
     pub quiet: Duration,
 }
 
-pub fn next_action(workload: &Value, snapshot: &Snapshot<'_>, burst: &mut Option<Burst>, clock: Clock) -> TrackerAction {
+pub fn next_action(
+    workload: &Value,
+    snapshot: &Snapshot<'_>,
+    burst: &mut Option<Burst>,
+    clock: Clock,
+) -> TrackerAction {
     let stored = Record::of(workload);
     let comparison = snapshot.compare(stored.as_ref(), &workload["spec"]["template"]);
     let due_before = stored.as_ref().and_then(|record| record.due.as_ref());

@@ -131,7 +131,9 @@ impl Snapshot<'_> {
             (None | Some(Reading::Unread), _) => InputState::Same(now),
             // A delete is no change, and neither is the loss of a key that a container cannot start without.
             (Some(before), None) => InputState::Same(before.clone()),
-            (Some(before), _) if !input.stops.is_empty() && !self.meets(input, false) => InputState::Same(before.clone()),
+            (Some(before), _) if !input.stops.is_empty() && !self.meets(input, false) => {
+                InputState::Same(before.clone())
+            }
             // Compared as it was recorded, so that an edit of `reload-ignore` neither is a change nor hides one.
             (Some(before @ Reading::Content { except, .. }), _) if *before == self.reading(name, input, except) => {
                 InputState::Same(now)
@@ -187,13 +189,20 @@ impl Comparison {
 
     pub fn due(&self, workload: &Value, before: Option<&Record>, now: Timestamp) -> Option<Due> {
         let (obstacle, due_before) = (Obstacle::of(workload), before.and_then(|record| record.due.as_ref()));
-        let undelivered = due_before.filter(|_| !pods::are_all_updated(workload)).into_iter().flat_map(|due| &due.stamped);
+        let undelivered =
+            due_before.filter(|_| !pods::are_all_updated(workload)).into_iter().flat_map(|due| &due.stamped);
         let stamped: Names = self.stamped.iter().chain(undelivered).filter(|_| obstacle.is_some()).cloned().collect();
         let keeps_old_pods = obstacle.filter(|_| !stamped.is_empty()).map(|obstacle| obstacle.advice().into());
         let since = due_before.map_or(now.round(jiff::Unit::Second).unwrap_or(now), |due| due.since);
         let changed: Names = self.changed.keys().cloned().collect();
         if changed.is_empty() {
-            return (!stamped.is_empty()).then_some(Due { since, changed, stamped, obstacle: keeps_old_pods, not_before: None });
+            return (!stamped.is_empty()).then_some(Due {
+                since,
+                changed,
+                stamped,
+                obstacle: keeps_old_pods,
+                not_before: None,
+            });
         }
         let (not_before, throttled) = if self.deployed == changed {
             (since.checked_add(DEPLOYERS_TURN).ok(), None)

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::record::Record;
-use super::tracker::{self, Watched};
 use super::context::Context;
 use super::pods;
+use super::record::Record;
+use super::tracker::{self, Watched};
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::cluster::tasks::Tasks;
@@ -103,7 +103,9 @@ impl Dispatcher {
 
 pub async fn follow(dispatcher: &Dispatcher, context: &Arc<Context>) {
     let workloads = KINDS.iter().enumerate().map(|(place, kind)| {
-        watch(dispatcher, context, kind.clone(), "", move |tables, key, outline| tables.put_workload(context, place, key, outline))
+        watch(dispatcher, context, kind.clone(), "", move |tables, key, outline| {
+            tables.put_workload(context, place, key, outline)
+        })
     });
     let namespaces = watch(dispatcher, context, Kind::NAMESPACE, "", |tables, key, outline| {
         match outline {
@@ -198,6 +200,11 @@ fn dispatch(
         return trackers.remove(key);
     }
     let (context, kind) = (context.clone(), kind.clone());
-    let watched = Watched { enabled, namespace: namespace.clone(), checksummed: context.checksum_sources(&workload), digest: outline.digest };
+    let watched = Watched {
+        enabled,
+        namespace: namespace.clone(),
+        checksummed: context.checksum_sources(&workload),
+        digest: outline.digest,
+    };
     trackers.put(key.clone(), watched, move |key, watches| tracker::track(context.clone(), kind.clone(), key, watches));
 }

@@ -100,7 +100,8 @@ impl<'a> Draft<'a> {
         }
         pending.stamps.values().for_each(|stamp| stamp.put_on(&mut template));
         let is_a_reload = self.review.field_manager() == Some(MANAGER) && !pending.stamped.is_empty();
-        let throttle = |before: &Record| if is_a_reload { before.throttle_after_reload(now) } else { before.throttle.clone() };
+        let throttle =
+            |before: &Record| if is_a_reload { before.throttle_after_reload(now) } else { before.throttle.clone() };
         let record = Record {
             key: snapshot.key.id(),
             inputs: snapshot.renewed(before.as_ref(), &template),

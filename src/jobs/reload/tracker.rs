@@ -13,16 +13,16 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::compare::Snapshot;
-use super::key::{self, Key};
 use super::action::{Burst, Clock, TrackerAction, next_action};
+use super::compare::Snapshot;
 use super::context::Context;
 use super::deployers::Deployers;
+use super::inputs;
+use super::key::{self, Key};
 use super::pods::Pods;
 use super::record::{MANAGER, Names, Record};
 use super::sources::{Freshness, Subscription};
 use super::status::{LONGEST_RETRY, Reason};
-use super::inputs;
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::base::text::listed;
@@ -178,7 +178,12 @@ impl Tracker {
             snapshot.contents = self.subscription.read(namespace, &snapshot.inputs, freshness).await?;
         }
         let quiet = Settings::layered(&[workload, &watched.namespace]).quiet;
-        Ok(next_action(workload, &snapshot, &mut self.burst, Clock { now: Instant::now(), date: Timestamp::now(), quiet }))
+        Ok(next_action(
+            workload,
+            &snapshot,
+            &mut self.burst,
+            Clock { now: Instant::now(), date: Timestamp::now(), quiet },
+        ))
     }
 
     async fn list_pods(&self) -> Result<Pods, Error> {
@@ -194,7 +199,10 @@ impl Tracker {
         }
         self.put_record(Some(record)).await?;
         if is_new_key {
-            let message = format!("The fingerprint key is new, so a change made just before now cannot be found. If there was one, run holdfast rollout secret/NAME -n {}", self.name.namespace);
+            let message = format!(
+                "The fingerprint key is new, so a change made just before now cannot be found. If there was one, run holdfast rollout secret/NAME -n {}",
+                self.name.namespace
+            );
             self.context.tell(&self.workload, Reason::KeyChanged, message);
         }
         Ok(())

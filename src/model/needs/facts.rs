@@ -27,7 +27,10 @@ pub enum Facts {
     /// Each key, and whether it holds a value. For a CRD, each version that is served.
     Parts(Arc<BTreeMap<String, bool>>),
     /// A TLS Secret whose certificate or key is empty, as when its issuer writes one before the other.
-    EmptyTls { parts: Arc<BTreeMap<String, bool>>, created: Option<Timestamp> },
+    EmptyTls {
+        parts: Arc<BTreeMap<String, bool>>,
+        created: Option<Timestamp>,
+    },
     /// A Job that has succeeded, and its uid.
     Complete(Arc<str>),
     /// A Job that has not ended.

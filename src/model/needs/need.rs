@@ -53,4 +53,3 @@ impl fmt::Display for Need {
         out.write_str(&self.any_of.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or "))
     }
 }
-

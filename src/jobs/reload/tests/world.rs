@@ -11,15 +11,15 @@ use tokio::time::Instant;
 
 use crate::admission::Review;
 use crate::base::object;
+use crate::jobs::reload::action::{Burst, Clock, TrackerAction, next_action};
 use crate::jobs::reload::compare::Snapshot;
 use crate::jobs::reload::content::Content;
 use crate::jobs::reload::deployers::Deployers;
+use crate::jobs::reload::inputs;
 use crate::jobs::reload::key::Key;
-use crate::jobs::reload::action::{Burst, Clock, TrackerAction, next_action};
 use crate::jobs::reload::pods::Pods;
 use crate::jobs::reload::record::{Due, MANAGER, Record};
 use crate::jobs::reload::renew::Draft;
-use crate::jobs::reload::inputs;
 use crate::settings::reload::Settings;
 use crate::settings::requirement::Source;
 use crate::settings::{keys, stamp};
@@ -159,7 +159,8 @@ impl World {
 
     /// The workload was last deployed at the start.
     fn deployers(&self) -> Option<Deployers> {
-        let entry = json!({"manager": DEPLOYER, "time": Timestamp::UNIX_EPOCH, "fieldsV1": {"f:spec": {"f:template": {}}}});
+        let entry =
+            json!({"manager": DEPLOYER, "time": Timestamp::UNIX_EPOCH, "fieldsV1": {"f:spec": {"f:template": {}}}});
         self.has_marked_checksum.then(|| Deployers::of(&json!({"metadata": {"managedFields": [entry]}})))
     }
 
