@@ -1,4 +1,4 @@
-//! Puts the scheduling gate on a new Pod, and takes it off.
+//! Puts the scheduling gate on a new Pod.
 
 use serde_json::{Value, json};
 
@@ -66,14 +66,4 @@ pub fn admit_pod(review: &Review, namespace: &Namespace<'_>, state: impl Fn(&Nee
         }
     }
     PodAnswer::Final(Response::allow().with_patch(patch).with_warnings(warnings))
-}
-
-/// A JSON Patch that removes our gate from that very Pod, and fails if anything has moved.
-pub fn lift_gate(uid: &str, position: usize) -> Value {
-    let gate = format!("/spec/schedulingGates/{position}");
-    json!([
-        {"op": "test", "path": "/metadata/uid", "value": uid},
-        {"op": "test", "path": format!("{gate}/name"), "value": keys::GATE},
-        {"op": "remove", "path": gate},
-    ])
 }

@@ -28,8 +28,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 
-pub use gate::lift_gate;
-pub use releaser::UNSCHEDULED;
+pub use crate::model::needs::{UNSCHEDULED, lift_gate};
 
 use crate::admission::{Operation, Response, Review};
 use crate::base::object::Object;

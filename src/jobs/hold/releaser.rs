@@ -11,7 +11,6 @@ use tokio::sync::{Semaphore, watch};
 
 use super::context::Context;
 use super::decision::{GateDecision, release_on_panic};
-use super::gate::lift_gate;
 use super::held_pod::{Assessor, Held};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
@@ -19,9 +18,8 @@ use crate::cluster::events::{Event, Subject};
 use crate::cluster::tasks::Tasks;
 use crate::cluster::watch::{Change, Key};
 use crate::cluster::{Api, Error, doubling};
+use crate::model::needs::{UNSCHEDULED, lift_gate};
 
-/// Every gated Pod is unscheduled. A label of ours would be narrower, but anyone could remove it and strand the Pod.
-pub const UNSCHEDULED: &str = "spec.nodeName=";
 static PARALLEL_PATCHES: Semaphore = Semaphore::const_new(16);
 const RETRY: ExponentialBuilder = doubling(Duration::from_millis(250), Duration::from_secs(8));
 /// How often the patch may find the Pod changed before that is worth an Event.

@@ -16,7 +16,7 @@ pub use facts::{Facts, State, has_ready_endpoint};
 pub use inferred::Inferred;
 pub use need::{Need, Strength};
 pub use uses::{Way, uses};
-pub use workload::{gate_position, has_ended, layers, template_path};
+pub use workload::{UNSCHEDULED, gate_position, has_ended, layers, lift_gate, template_path};
 
 use crate::settings::hold::Settings;
 

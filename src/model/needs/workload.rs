@@ -1,9 +1,12 @@
 //! Where each kind of workload keeps its Pods' spec and settings, and how far a Pod has come.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::base::object::Object;
 use crate::settings::keys;
+
+/// Every gated Pod is unscheduled. A label of ours would be narrower, but anyone could remove it and strand the Pod.
+pub const UNSCHEDULED: &str = "spec.nodeName=";
 
 /// The path of the Pod template: empty for a Pod, and `None` for what makes no Pods.
 pub fn template_path(object: &Value) -> Option<&'static [&'static str]> {
@@ -28,6 +31,16 @@ pub fn layers(object: &Value) -> &'static [&'static [&'static str]] {
 
 pub fn gate_position(pod: &Value) -> Option<usize> {
     pod["spec"]["schedulingGates"].items().iter().position(|gate| gate["name"] == keys::GATE)
+}
+
+/// A JSON Patch that removes our gate from that very Pod, and fails if anything has moved.
+pub fn lift_gate(uid: &str, position: usize) -> Value {
+    let gate = format!("/spec/schedulingGates/{position}");
+    json!([
+        {"op": "test", "path": "/metadata/uid", "value": uid},
+        {"op": "test", "path": format!("{gate}/name"), "value": keys::GATE},
+        {"op": "remove", "path": gate},
+    ])
 }
 
 pub fn has_ended(pod: &Value) -> bool {

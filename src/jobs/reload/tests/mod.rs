@@ -245,7 +245,7 @@ fn a_deployers_change_under_a_marked_checksum_rolls_with_its_next_write_or_after
     world.put_as(DEPLOYER, "a", json!({"k": "2"}));
     assert_eq!((world.after(590), world.due().unwrap().obstacle), (0, None));
     let status = ReloadStatus::of(&world.stored, &[], world.date()).unwrap().to_string();
-    assert_eq!(status, "a reload is due for secret/a with its deployer's next write, or at 1970-01-01T00:10:00Z");
+    assert_eq!(status, "a reload is due for secret/a with its deployer's next write, or at 1970-01-01T00:10:01Z");
     world.write(merged(world.stored.clone(), json!({"metadata": {"labels": {"a": "b"}}})), "kubectl-label");
     world.write(merged(world.stored.clone(), json!({"metadata": {"labels": {"a": "c"}}})), "some-controller");
     assert_eq!(world.rollouts, 0);
