@@ -1,0 +1,65 @@
+//! Whether one member of a certificate set stays or lands. Every member has to come to the same answer by itself.
+
+use super::certificates::{Authorities, Material};
+use crate::settings::marks::CertificateSet;
+
+/// What a write does not say of the set that its object belongs to.
+#[derive(Clone, Copy, Default)]
+pub struct SetHistory<'a> {
+    /// The set's `issue` when the stored certificates came.
+    pub issue: Option<&'a str>,
+    /// What the other members hold.
+    pub others: &'a [Authorities],
+    /// Someone other than a deployer wrote the stored certificates.
+    pub is_filled: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Renewal {
+    Due,
+    /// Its names, uses or members.
+    Changed,
+    /// Its members come from different renders, as after a sync that failed half-way.
+    Split,
+}
+
+/// The offered certificates have other names than the set's mark, and the other members cannot know that.
+pub struct OtherNames;
+
+pub struct Member<'a> {
+    pub set: &'a CertificateSet,
+    pub stored: &'a Material,
+    pub offered: &'a Material,
+    /// The write changes a certificate or a key beside them that is not generated.
+    pub has_new_neighbour: bool,
+}
+
+/// `None` if the stored certificates stay.
+pub fn renewal(member: &Member<'_>, history: SetHistory<'_>) -> Result<Option<Renewal>, OtherNames> {
+    let Member { set, stored, offered, has_new_neighbour } = *member;
+    let is_alone = set.objects < 2;
+    if history.is_filled && stored.issuers() != offered.issuers() {
+        // A render's certificate is no renewal of one that somebody got from elsewhere.
+        return Ok(None);
+    }
+    if offered.period(set.hours) > stored.period(set.hours) {
+        return Ok(Some(Renewal::Due));
+    }
+    if history.issue.is_some_and(|issue| issue != set.issue) || (is_alone && has_new_neighbour) {
+        return Ok(Some(Renewal::Changed));
+    }
+    let own = stored.authorities();
+    if history.others.iter().any(|other| own.contradict(other)) {
+        return Ok(Some(Renewal::Split));
+    }
+    match &set.names {
+        Some(marked) if offered.names() != stored.names() => {
+            if is_alone || offered.names() == *marked {
+                Ok(Some(Renewal::Changed))
+            } else {
+                Err(OtherNames)
+            }
+        }
+        _ => Ok(None),
+    }
+}
