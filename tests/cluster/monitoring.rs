@@ -8,12 +8,8 @@ fn read(file: &str) -> String {
     std::fs::read_to_string(format!("{ROOT}/{file}")).unwrap()
 }
 
-#[test]
-fn every_metric_in_the_alerts_the_dashboard_and_the_docs_is_served() {
-    let ns = ns();
-    ns.apply(&pod(uses_license()).labelled(HOLD, "enabled").setting("hold-timeout", "1s")).ok();
-    eventually("a release", || !ns.events("HoldTimedOut").is_empty());
-    let served = SHARED.server.ops("/metrics").1;
+#[track_caller]
+fn assert_every_metric_that_is_named_is_in(served: &str) {
     for file in ["manifests/monitoring/alerts.yaml", "manifests/monitoring/dashboard.json", "docs/monitoring.md"] {
         let text = read(file);
         let names: Vec<&str> = text
@@ -49,6 +45,7 @@ impl Prometheus {
             let query = target["expr"].as_str().unwrap().replace("$__rate_interval", "5m");
             rules.push(json!({"record": format!("panel_{}", rules.len()), "expr": query}));
         }
+        rules.push(json!({"record": "last_scrape", "expr": "timestamp(up)"}));
 
         let (dir, address) = (ns.scratch("prometheus"), format!("127.0.0.1:{}", free_port()));
         let config = json!({
@@ -65,7 +62,7 @@ impl Prometheus {
             assert!(!prometheus.process.has_ended(), "Prometheus refused the rules");
             prometheus.get("query?query=holdfast_held_pods").to_string().contains("holdfast_held_pods")
         });
-        eventually("no alert on a healthy holdfast", || prometheus.firing().is_empty());
+        eventually("no alert on a healthy holdfast", || prometheus.active().is_empty());
         prometheus
     }
 
@@ -74,54 +71,104 @@ impl Prometheus {
         exchange(&agent(b""), request, b"").1.parse().unwrap_or_default()
     }
 
-    fn firing(&self) -> Vec<Value> {
+    /// The names and namespaces of those that fire or are about to.
+    fn active(&self) -> Vec<(Value, Value)> {
         let alerts = self.get("alerts");
-        let firing = items(&alerts["data"]["alerts"]).iter().filter(|alert| alert["state"] == "firing");
-        firing.map(|alert| alert["labels"]["alertname"].clone()).collect()
+        let labels = items(&alerts["data"]["alerts"]).iter().map(|alert| &alert["labels"]);
+        labels.map(|labels| (labels["alertname"].clone(), labels["namespace"].clone())).collect()
+    }
+
+    /// Returns once the rules have been run on a scrape that began after this call.
+    fn catch_up(&self) {
+        let seconds = |query: &str| self.get(query)["data"]["result"][0]["value"][1].as_str()?.parse::<f64>().ok();
+        let now = wait_for("the time", || seconds("query?query=vector(time())"));
+        eventually("an evaluation", || seconds("query?query=last_scrape").is_some_and(|scraped| scraped > now));
     }
 
     #[track_caller]
-    fn fires<T>(&mut self, alerts: &[&str], cause: impl FnOnce() -> T) -> T {
-        for alert in alerts {
-            eventually(&format!("{alert} is silent before its cause"), || !self.firing().contains(&json!(alert)));
-        }
+    fn fires<T>(&mut self, alert: &str, namespace: &str, cause: impl FnOnce() -> T) -> T {
+        eventually(&format!("{alert} is silent before its cause"), || {
+            self.active().iter().all(|(name, _)| name != alert)
+        });
         let result = cause();
-        for alert in alerts {
-            eventually(alert, || self.firing().contains(&json!(alert)));
-            self.silent.remove(*alert);
-        }
+        eventually(alert, || self.active().contains(&(json!(alert), json!(namespace))));
+        self.silent.remove(alert);
         result
     }
 }
 
+/// A sync that is overruled, a trial of each sort, and the removal of an app and of its namespace.
+fn routine(ns: &Namespace) {
+    let sync = |manifest: &Value| ns.helm("helm4", "", manifest).ok();
+    sync(&placeholder("filled"));
+    ns.fill(REAL);
+    assert_says(&sync(&placeholder("filled")).stderr, &["kept data.license"]);
+    run(&mut ns.command("helm4", "uninstall app"), "").ok();
+
+    let entry = json!({"kind": "Secret", "name": "observed", "protect": "write-once", "onOverwrite": "deny", "onDelete": "deny"});
+    ns.apply(
+        &custom("holdfast.dev", "Protection", "trial", json!({"observe": true, "objects": [entry]}))
+            .with(json!({"apiVersion": "holdfast.dev/v1alpha1"})),
+    )
+    .ok();
+    ns.kubectl("wait protection/trial --for condition=Ready --timeout 3m").ok();
+    let others = [
+        plain_secret().named("observed"),
+        secret("write-once").named("warned").setting("on-overwrite", "warn"),
+        secret("write-once").named("disposable").setting("on-delete", "allow"),
+    ];
+    for value in ["first", "second"] {
+        ns.apply(&list(&others.clone().map(|secret| secret.holding("password", value)))).ok();
+    }
+    ns.kubectl("delete secret/observed secret/disposable").ok();
+    ns.kubectl(&format!("delete namespace {} --wait=false", ns.name)).ok();
+}
+
 #[test]
-fn each_alert_fires_on_its_fault() {
-    let mut cluster = Cluster::start(&["--enable-reload", "--copy-quota", "0", "--audit-log", "/dev/full"]);
+fn each_alert_fires_on_its_fault_and_none_on_routine() {
+    const OWN: &str = "holdfast-system";
+    let mut cluster = Cluster::start(&["--enable-reload"]);
     let ns = cluster.plane.namespace();
     let mut prometheus = Prometheus::scraping(&cluster.server, &ns);
-    ns.apply(&placeholder("filled")).ok();
-    ns.fill(REAL);
-    prometheus
-        .fires(&["HoldfastOverwritesBlocked", "HoldfastRecordsDropped"], || ns.apply(&placeholder("filled")).ok());
-    prometheus.fires(&["HoldfastValueLost"], || ns.kubectl("delete secret/license").ok());
-    prometheus.fires(&["HoldfastPodsHeldTooLong"], || ns.apply(&pod(uses_license()).labelled(HOLD, "enabled")).ok());
+    routine(&cluster.plane.namespace());
+    prometheus.catch_up();
+    assert_eq!(prometheus.active(), []);
 
-    ns.apply(&secret("write-once").setting("on-delete", "keep").holding("license", REAL)).ok();
-    prometheus.fires(&["HoldfastCopyFailed"], || ns.kubectl("delete secret/license").refused(&["quota"]));
+    cluster.server.kill();
+    let faulty = ["--enable-reload", "--copy-quota", "0", "--audit-log", "/dev/full"];
+    let ops_port = cluster.server.ops_port;
+    cluster.server = Server::new(&cluster.plane.dir, cluster.server.port, &faulty);
+    cluster.server.ops_port = ops_port;
+    cluster.server.start();
+    prometheus.catch_up();
+    let holding = |name: &str, value: &str| secret("write-once").named(name).holding("license", value);
+    ns.apply(&list(&[holding("license", REAL).setting("on-delete", "keep"), holding("other", REAL)])).ok();
+    prometheus.fires("HoldfastRecordsDropped", OWN, || ns.apply(&holding("other", "second")).ok());
+    let denying = holding("other", "second").setting("on-overwrite", "deny");
+    prometheus.fires("HoldfastWriteRefused", &ns.name, || ns.apply(&denying).refused(&["on-overwrite"]));
+    prometheus.fires("HoldfastCopyFailed", &ns.name, || ns.kubectl("delete secret/license").refused(&["quota"]));
+    prometheus.fires("HoldfastValueLost", &ns.name, || ns.kubectl("delete secret/other").ok());
+
+    let waiting = pod(pod_spec(json!({}))).labelled(HOLD, "enabled").setting("requires", "secret/absent");
+    ns.apply(&waiting.clone().named("impatient").setting("hold-timeout", "1s")).ok();
+    eventually("a release", || !ns.events("HoldTimedOut").is_empty());
+    prometheus.fires("HoldfastPodsHeldTooLong", &ns.name, || ns.apply(&waiting).ok());
     let paused = workload("Deployment", "app", uses_license()).with(json!({"spec": {"paused": true}}));
     ns.apply(&paused.labelled("holdfast.dev/reload", "enabled")).ok();
-    prometheus
-        .fires(&["HoldfastReloadBlocked"], || ns.kubectl(r#"patch secret/license -p {"data":{"more":"YQ=="}}"#).ok());
+    prometheus.fires("HoldfastReloadBlocked", &ns.name, || {
+        ns.kubectl(r#"patch secret/license -p {"data":{"more":"YQ=="}}"#).ok()
+    });
+    assert_every_metric_that_is_named_is_in(&cluster.server.ops("/metrics").1);
 
-    let authority = unb64(&cluster.plane.within("holdfast-system").get("secret/holdfast-ca")["data"]["ca.crt"]);
-    let url = format!("https://127.0.0.1:{}/mutate/protect", cluster.server.port);
-    prometheus.fires(&["HoldfastWebhookErrors"], || post(&agent(authority.as_bytes()), &url, "no review"));
-    prometheus.fires(&["HoldfastWatchesFailing"], || cluster.plane.restart_api_server());
-    prometheus.fires(&["HoldfastDown"], || cluster.server.kill());
+    let authority = unb64(&cluster.plane.within(OWN).get("secret/holdfast-ca")["data"]["ca.crt"]);
+    let url = format!("https://127.0.0.1:{}/validate/protect", cluster.server.port);
+    prometheus.fires("HoldfastWebhookErrors", OWN, || post(&agent(authority.as_bytes()), &url, "no review"));
+    prometheus.fires("HoldfastWatchesFailing", OWN, || cluster.plane.restart_api_server());
+    prometheus.fires("HoldfastDown", OWN, || cluster.server.kill());
 
-    cluster.plane.within("holdfast-system").kubectl("delete secret/holdfast-ca").ok();
+    cluster.plane.within(OWN).kubectl("delete secret/holdfast-ca").ok();
     let mut short_lived = Server::new(&cluster.plane.dir, cluster.server.port, &["--ca-lifetime", "1h"]);
     short_lived.ops_port = cluster.server.ops_port;
-    prometheus.fires(&["HoldfastCertificateExpiring"], || short_lived.start());
+    prometheus.fires("HoldfastCertificateExpiring", OWN, || short_lived.start());
     assert_eq!(prometheus.silent, BTreeSet::new());
 }

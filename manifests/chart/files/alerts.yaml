@@ -7,70 +7,74 @@ metadata:
     app.kubernetes.io/name: holdfast
 spec:
   groups:
+    # Each alert needs someone to act, and its label `namespace` says whose it is. A value that is kept is none:
+    # that happens at every sync.
     - name: holdfast
       rules:
-        - alert: HoldfastOverwritesBlocked
-          # Dry runs are left out: Flux makes one at every interval for each filled placeholder.
-          expr: sum by (action) (increase(holdfast_protect_actions_total{action=~"kept|denied", dry_run="false"}[15m])) > 0
-          labels: {severity: info}
+        - alert: HoldfastWriteRefused
+          expr: time() - max by (object_namespace) (holdfast_last_incident_timestamp_seconds{incident="denied"}) < 900
+          labels: {severity: warning, namespace: "{{ $labels.object_namespace }}"}
           annotations:
-            summary: holdfast stopped a write from changing a protected value.
-            description: "If someone meant that change, it did not land. See: holdfast audit -A --since 15m"
+            summary: holdfast refused a write, so a sync or a command has failed.
+            description: "See: holdfast audit {{ with $labels.object_namespace }}-n {{ . }}{{ else }}-A{{ end }} --action denied"
         - alert: HoldfastValueLost
-          expr: sum by (action) (increase(holdfast_protect_actions_total{action=~"warned|deleted", dry_run="false"}[15m])) > 0
-          labels: {severity: warning}
+          expr: time() - max by (object_namespace) (holdfast_last_incident_timestamp_seconds{incident="deleted"}) < 900
+          labels: {severity: warning, namespace: "{{ $labels.object_namespace }}"}
           annotations:
-            summary: A protected value was overwritten or deleted.
-            description: "See: holdfast audit -A --action warned,deleted"
+            summary: An object lost a protected value, and nobody chose that. If there is a copy, holdfast restore mends it.
+            description: "See: holdfast audit {{ with $labels.object_namespace }}-n {{ . }}{{ else }}-A{{ end }} --action deleted"
         - alert: HoldfastCopyFailed
-          expr: sum(increase(holdfast_copy_failures_total[15m])) > 0
-          labels: {severity: warning}
+          expr: time() - max by (object_namespace) (holdfast_last_incident_timestamp_seconds{incident="copy-failed"}) < 900
+          labels: {severity: warning, namespace: "{{ $labels.object_namespace }}"}
           annotations:
-            summary: A copy for on-delete keep could not be saved or read, so a delete or a create was refused.
-            description: "See: holdfast audit -A --action denied"
+            summary: A copy could not be saved or read, so a write was refused or a value has no copy.
+            description: "See: holdfast audit {{ with $labels.object_namespace }}-n {{ . }}{{ else }}-A{{ end }} --since 1h"
         - alert: HoldfastPodsHeldTooLong
-          expr: time() - min(holdfast_oldest_hold_timestamp_seconds > 0) > 900
-          labels: {severity: warning}
+          expr: time() - min by (object_namespace) (holdfast_oldest_hold_timestamp_seconds) > 900
+          labels: {severity: warning, namespace: "{{ $labels.object_namespace }}"}
           annotations:
             summary: A Pod has been held for more than 15 minutes.
-            description: "See what it lacks: holdfast status -A"
+            description: "See what it lacks: holdfast status -n {{ $labels.object_namespace }}"
         - alert: HoldfastReloadBlocked
-          expr: max(holdfast_reloads_blocked) > 0
+          expr: max by (object_namespace) (holdfast_reloads_blocked) > 0
           for: 15m
-          labels: {severity: warning}
+          labels: {severity: warning, namespace: "{{ $labels.object_namespace }}"}
           annotations:
             summary: A workload cannot reload, so its Pods may run on an old Secret or ConfigMap.
-            description: "See which, and why: holdfast status -A"
+            description: "See which, and why: holdfast status -n {{ $labels.object_namespace }}"
         - alert: HoldfastWatchesFailing
           expr: sum(increase(holdfast_watch_errors_total[2m])) > 0
           for: 15m
-          labels: {severity: warning}
+          labels: {severity: warning, namespace: "holdfast-system"}
           annotations:
             summary: holdfast cannot watch something, so it may neither release Pods nor reload workloads.
             description: The replicas' logs name the resource and the cause.
         - alert: HoldfastCertificateExpiring
           expr: min(holdfast_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
           for: 15m
-          labels: {severity: critical}
+          labels: {severity: critical, namespace: "holdfast-system"}
           annotations:
             summary: holdfast's certificate expires within a week, and protected writes will then fail.
             description: The replicas' logs say why it was not renewed.
         - alert: HoldfastWebhookErrors
           expr: sum by (route) (increase(holdfast_reviews_total{outcome="error"}[10m])) > 0
-          labels: {severity: warning}
+          # Longer than the window, so that a single bad request fires nothing.
+          for: 15m
+          labels: {severity: warning, namespace: "holdfast-system"}
           annotations:
-            summary: holdfast could not read or judge a review.
+            summary: holdfast keeps getting reviews that it cannot read or judge.
             description: The replicas' logs name the cause.
         - alert: HoldfastDown
           expr: absent(holdfast_certificate_expiry_timestamp_seconds > 0)
-          for: 2m
-          labels: {severity: critical}
+          for: 5m
+          labels: {severity: critical, namespace: "holdfast-system"}
           annotations:
             summary: No holdfast replica is serving, so protected writes fail.
             description: "See: kubectl -n holdfast-system get pods"
         - alert: HoldfastRecordsDropped
-          expr: sum by (sink) (increase(holdfast_dropped_total[15m])) > 0
-          labels: {severity: info}
+          # Events are left out, since a namespace that is being deleted takes none.
+          expr: sum by (sink) (increase(holdfast_dropped_total{sink=~"stdout|audit-log"}[15m])) > 0
+          labels: {severity: warning, namespace: "holdfast-system"}
           annotations:
-            summary: holdfast dropped log lines, audit lines or Events.
+            summary: holdfast dropped audit lines.
             description: The destination is slow, full or refusing.
