@@ -1,5 +1,6 @@
 //! `holdfast check`: reads manifests, and prints the findings by file and line.
 
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -60,7 +61,11 @@ pub fn run(args: &Args, namespace: Option<&str>) -> Result<Outcome> {
     let totals = Totals { objects, errors: count(Severity::Error), advice: count(Severity::Advice) };
     match report(&findings, &totals, &args.output) {
         // The verdict stands even if the reader has left.
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) =>
+        {
+            Err(error)
+        }
         _ => Ok(Outcome::success_if(totals.errors == 0 && (totals.advice == 0 || !args.strict))),
     }
 }
@@ -71,11 +76,11 @@ struct Totals {
     advice: usize,
 }
 
-fn report(findings: &[Located<'_>], totals: &Totals, output: &Output) -> std::io::Result<()> {
+fn report(findings: &[Located<'_>], totals: &Totals, output: &Output) -> Result<()> {
     let Totals { objects, errors, advice } = *totals;
-    if output.is_json() {
+    if !output.is_text() {
         let (notes, findings): (Vec<_>, Vec<_>) = findings.iter().partition(|one| one.severity == Severity::Note);
-        return output::json(
+        return output.print(
             &json!({"objects": objects, "errors": errors, "advice": advice, "findings": findings, "notes": notes}),
         );
     }
@@ -97,5 +102,6 @@ fn report(findings: &[Located<'_>], totals: &Totals, output: &Output) -> std::io
         counted(objects, "object"),
         counted(errors, "error"),
         counted(advice, "piece")
-    ))
+    ))?;
+    Ok(())
 }

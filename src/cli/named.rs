@@ -4,15 +4,16 @@ use anyhow::{Context, Result};
 use kube::Client;
 use serde_json::Value;
 
-use super::targets::{kind_named, split_reference};
+use super::targets::{kind_named, readings, split_reference};
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
+use crate::base::text::quoted;
 use crate::cluster::Api;
 use crate::cluster::discovery::Catalog;
 use crate::services::copies::Target;
 use crate::services::protections::{Stored, assigned_by};
 use crate::settings::assigned::Assigned;
-use crate::settings::keys;
+use crate::settings::protect;
 
 const ATTEMPTS: usize = 5;
 
@@ -29,6 +30,51 @@ impl<'a> Named<'a> {
         let (kind, name) = split_reference(reference)?;
         let kind = kind_named(catalog, kind)?.clone();
         Ok(Self { reference, target: Target::named(&kind, client.default_namespace(), name), client, kind })
+    }
+
+    /// Each object of `KIND/NAME[:KEY]...` once, with its keys. A word without a slash is a key of the object before it.
+    pub async fn with_keys(
+        client: &'a Client,
+        catalog: &Catalog,
+        words: &'a [String],
+    ) -> Result<Vec<(Self, Vec<&'a str>)>> {
+        let (mut objects, mut last): (Vec<(Self, Vec<&str>)>, Option<usize>) = (Vec::new(), None);
+        for word in words {
+            let mut keys = word.as_str();
+            // A path may hold anything between its brackets.
+            if word.split('[').next().is_some_and(|start| start.contains('/')) {
+                let named;
+                (named, keys) = Self::before_keys(client, catalog, word).await?;
+                last = objects.iter().position(|(known, _)| known.target == named.target).or_else(|| {
+                    objects.push((named, Vec::new()));
+                    Some(objects.len() - 1)
+                });
+            }
+            let (_, known_keys) = last.and_then(|last| objects.get_mut(last)).with_context(|| not_of_the_form(word))?;
+            known_keys.extend(protect::unlocked(Some(keys)));
+        }
+        Ok(objects)
+    }
+
+    /// A name may have colons too, so the longest one that exists is meant.
+    async fn before_keys(client: &'a Client, catalog: &Catalog, word: &'a str) -> Result<(Self, &'a str)> {
+        let (kind, rest) = word.split_once('/').with_context(|| not_of_the_form(word))?;
+        let readings = readings(kind_named(catalog, kind)?, rest);
+        let read =
+            |(name, keys): (&str, &'a str)| Ok((Self::find(client, catalog, &word[..=kind.len() + name.len()])?, keys));
+        for reading in readings.iter().filter(|_| readings.len() > 1) {
+            let found: Result<(Self, &str)> = read(*reading);
+            let (named, keys) = found?;
+            // Rights may be given for single names.
+            if named.api().get_metadata(&named.target.name).await.is_ok_and(|object| object.is_some()) {
+                return Ok((named, keys));
+            }
+        }
+        read(*readings.get(1).or(readings.first()).with_context(|| not_of_the_form(word))?)
+    }
+
+    pub fn kind(&self) -> &Kind {
+        &self.kind
     }
 
     /// Another version may spell the fields otherwise.
@@ -49,11 +95,15 @@ impl<'a> Named<'a> {
     }
 
     pub async fn assigned(&self, object: &Value) -> Result<Option<Assigned>> {
-        if object.label(keys::PROTECT).is_some() || !self.kind.namespaced {
+        if !self.kind.namespaced {
             return Ok(None);
         }
-        let protections = Stored::list(self.client, Some(&self.target.namespace)).await;
-        Ok(assigned_by(&protections.context("cannot tell whether a Protection names it")?, object))
+        match Stored::list(self.client, Some(&self.target.namespace)).await {
+            Ok(protections) => Ok(assigned_by(&protections, object)),
+            // Its label says the most, and a Protection could only add to that.
+            Err(_) if protect::Mode::of(object).is_some() => Ok(None),
+            Err(error) => Err(error).context("cannot tell whether a Protection names it"),
+        }
     }
 
     /// Sends the merge patch that `change` makes of the current object, and returns what was stored.
@@ -78,4 +128,8 @@ impl<'a> Named<'a> {
     fn api(&self) -> Api {
         Api::new(self.client, &self.kind, Some(&self.target.namespace))
     }
+}
+
+fn not_of_the_form(word: &str) -> String {
+    format!("{} is not of the form KIND/NAME:KEY", quoted(word))
 }

@@ -7,4 +7,5 @@ pub mod deferred;
 pub mod guard;
 pub mod location;
 pub mod marks;
+pub mod naming;
 pub mod needs;

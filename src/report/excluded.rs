@@ -18,13 +18,13 @@ pub async fn problems(
     client: &Client,
     install: &Health,
     namespace: Option<&str>,
-    named: Option<&Value>,
+    named: Option<&[Value]>,
 ) -> Vec<String> {
     let excluded = install.reach.iter().flat_map(|reach| &reach.skipped);
     let mut problems = Vec::new();
     for excluded in excluded.filter(|excluded| namespace.is_none_or(|wanted| wanted == *excluded)) {
         let objects = match named {
-            Some(object) => vec![object.clone()],
+            Some(objects) => objects.to_vec(),
             None => labelled_in(client, excluded).await,
         };
         for object in objects.iter().filter(|object| Settings::layered(&[object]).enabled == Some(true)) {

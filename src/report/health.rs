@@ -121,9 +121,14 @@ impl Health {
         health
     }
 
+    /// Whether that part is installed. `None` if we may not look.
+    pub fn has(&self, part: &str) -> Option<bool> {
+        self.webhooks.as_ref().map(|parts| parts.contains(&part))
+    }
+
     /// `labelled_kind` is given for an object that rests on its label.
     pub fn why_unprotected(&self, namespace: &str, labelled_kind: Option<&Kind>) -> Option<String> {
-        let cause = if self.webhooks.as_ref().is_some_and(|parts| !parts.contains(&"protect")) {
+        let cause = if self.has("protect") == Some(false) {
             "the webhooks are not registered".into()
         } else if namespace == self.namespace {
             "holdfast skips its own namespace".into()

@@ -1,38 +1,46 @@
 //! What `holdfast status` gathers: what is protected, held and deferred, and what is wrong with any of it.
+//!
+//! It reads with the user's rights. What those do not reach is left unknown, and Events stand in for it.
 
-mod certificates;
+pub mod certificates;
 pub mod copies;
-mod events;
+pub mod events;
 mod excluded;
 pub mod health;
 mod hold;
+mod objects;
+pub mod protected;
 pub mod protections;
 pub mod reloads;
+pub mod waiting;
 
-use futures::StreamExt;
-use jiff::Timestamp;
+use std::collections::BTreeSet;
+
 use kube::Client;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::base::kind::Kind;
 use crate::base::object::Object;
+use crate::cluster::Error;
 use crate::cluster::discovery::Catalog;
-use crate::cluster::{Api, Error, Selector};
-use crate::jobs::hold::UNSCHEDULED;
-use crate::jobs::protect::Summary;
-use crate::jobs::rollout::pods_of;
-use crate::model::needs::gate_position;
 use crate::services::copies::Target;
-use crate::services::lookup::Lookup;
-use crate::settings::assigned::Assigned;
-use crate::settings::keys;
-use crate::settings::protect::Mode;
-use certificates::KeptCertificate;
+use events::Event;
 use health::Health;
-use protections::{Protections, Scope};
+use objects::Found;
+use protected::Protected;
+use protections::Protections;
+use waiting::Waiting;
 
-#[derive(Default, Serialize)]
+/// What the user asks about.
+pub struct Question<'a> {
+    /// `None` for the whole cluster.
+    pub namespace: Option<&'a str>,
+    /// Kinds and names. With none, it is about everything.
+    pub objects: &'a [(&'a Kind, &'a str)],
+}
+
+#[derive(Serialize)]
 pub struct Report {
     pub install: Health,
     pub protected: Vec<Protected>,
@@ -42,166 +50,98 @@ pub struct Report {
     pub reloads: reloads::Reloads,
     /// `None` without the right to list them.
     pub copies: Option<Vec<copies::Saved>>,
-    pub events: Vec<events::Told>,
-    /// The object that was asked for does not exist.
-    #[serde(skip)]
-    pub is_missing: bool,
+    pub events: Vec<Event>,
+    /// Objects that were asked for, and do not exist.
+    pub missing: Vec<String>,
+    /// Objects that were asked for, and that the user may not read.
+    pub forbidden: Vec<String>,
     /// Kinds that could not be listed, for lack of rights or otherwise.
-    pub unreadable: Vec<String>,
+    pub unreadable: BTreeSet<String>,
 }
 
-#[derive(Serialize)]
-pub struct Protected {
-    pub namespace: String,
-    pub object: String,
-    /// The name of the Protection that stands in for its label.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub protection: Option<String>,
-    #[serde(flatten)]
-    pub summary: Summary,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub certificates: Vec<KeptCertificate>,
+/// What is said of one object, beside its rows.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Remarks {
+    pub problems: Vec<String>,
+    /// What looks protected and is not, though someone may have meant that.
+    pub not_enforced: Vec<String>,
 }
 
-#[derive(Serialize)]
-pub struct Waiting {
-    pub namespace: String,
-    pub object: String,
-    pub since: Option<Timestamp>,
-    /// Empty for a Deferred that is ready.
-    pub lacks: Vec<String>,
-}
-
-/// `namespace` is `None` for the whole cluster.
-pub async fn gather(
-    client: &Client,
-    catalog: &Catalog,
-    namespace: Option<&str>,
-    wanted: Option<(&Kind, &str)>,
-) -> Result<Report, Error> {
-    let mut report = Report { install: Health::gather(client).await, ..Report::default() };
-    let mut target = None;
-    let (objects, pods) = match wanted {
-        None => gather_all(client, catalog, namespace, &mut report.unreadable).await,
-        Some((kind, name)) => {
-            let named = target.insert(Target::named(kind, client.default_namespace(), name));
-            report.events = events::about(client, named).await;
-            let Some(object) = Api::new(client, kind, namespace).get(name).await? else {
-                report.copies = copies::gather(client, &report.install.namespace, None, Some(named)).await;
-                return Ok(Report { is_missing: true, ..report });
-            };
-            let pods = pods_of(client, &object).await?;
-            (vec![object], pods)
-        }
-    };
-
-    let named = wanted.and(objects.first());
-    report.reloads = reloads::Reloads::gather(client, namespace, named).await;
-    report.copies = copies::gather(client, &report.install.namespace, namespace, target.as_ref()).await;
-    if report.install.webhooks.as_ref().is_some_and(|parts| parts.contains(&"hold")) {
-        report.install.problems.extend(hold::problems(client, &report.install.namespace).await);
-        report.install.problems.extend(excluded::problems(client, &report.install, namespace, named).await);
+impl Remarks {
+    fn add(&mut self, is_problem: bool, text: String) {
+        if is_problem { &mut self.problems } else { &mut self.not_enforced }.push(text);
     }
-    let scope = named.map_or(Scope::Namespace(namespace), Scope::Object);
-    let protections = Protections::gather(client, catalog, scope, &report.install).await;
-    let mut all: Vec<&Value> = objects.iter().chain(&protections.named).collect();
-    all.sort_by_cached_key(|object| (object.namespace(), object.reference(), object.uid()));
-    all.dedup_by_key(|object| (object.namespace(), object.reference(), object.uid()));
-    for object in all {
-        report.protected.extend(protected(object, protections.assigned(object), &report.install, catalog));
-        report.deferred.extend((object.kind() == "Deferred").then(|| deferred(object)));
-    }
-    report.protections = protections.reports;
-    report.unreadable.extend(protections.unreadable);
-    report.unreadable.sort();
-    report.unreadable.dedup();
-    let mut lookup = Lookup::new(client);
-    for pod in pods.iter().filter(|pod| gate_position(pod).is_some()) {
-        report.held.push(Waiting {
-            namespace: pod.namespace().into(),
-            object: pod.reference(),
-            since: pod.created(),
-            lacks: lookup.lacks(pod).await,
-        });
-    }
-
-    Ok(report)
 }
 
 impl Report {
+    pub async fn gather(client: &Client, catalog: &Catalog, question: &Question<'_>) -> Result<Self, Error> {
+        let (namespace, is_about_all) = (question.namespace, question.objects.is_empty());
+        let mut install = Health::gather(client).await;
+        let found = Found::gather(client, catalog, question).await?;
+        let named = (!is_about_all).then_some(&found.objects[..]);
+        if install.has("hold") == Some(true) {
+            install.problems.extend(hold::problems(client, &install.namespace).await);
+            install.problems.extend(excluded::problems(client, &install, namespace, named).await);
+        }
+        let protections = Protections::gather(client, catalog, namespace, &found, is_about_all, &install).await;
+
+        let mut objects: Vec<&Value> = found.objects.iter().chain(&protections.named).collect();
+        objects.sort_by_cached_key(|object| (object.namespace(), object.reference(), object.uid()));
+        objects.dedup_by_key(|object| (object.namespace(), object.reference(), object.uid()));
+        let protected = |object: &&Value| Protected::of(object, protections.assigned(object), &install, catalog);
+        let protected: Vec<Protected> = objects.iter().filter_map(protected).collect();
+        let deferred =
+            objects.iter().filter(|one| one.kind() == "Deferred").map(|one| Waiting::deferred(one)).collect();
+
+        let unreadable: Vec<&Kind> = found.unreadable.iter().chain(&protections.unreadable).collect();
+        let targets: Vec<Target> = question
+            .objects
+            .iter()
+            .map(|(kind, name)| Target::named(kind, namespace.unwrap_or_default(), name))
+            .collect();
+        let events = match is_about_all {
+            true => events::in_place_of_objects(client, namespace, &unreadable, &protected).await,
+            false => events::about(client, &targets).await,
+        };
+        // With neither the object nor its Events, there is nothing to tell.
+        let events = if found.forbidden.is_empty() { events.unwrap_or_default() } else { events? };
+        Ok(Self {
+            protected,
+            deferred,
+            events,
+            held: Waiting::held(client, &found.pods).await,
+            reloads: reloads::Reloads::gather(client, namespace, named, &protections).await,
+            copies: copies_of(client, &install.namespace, namespace, &targets).await,
+            unreadable: unreadable.iter().map(|kind| kind.plural.to_string()).collect(),
+            forbidden: found.forbidden.iter().map(Object::reference).collect(),
+            missing: found.missing,
+            protections: protections.reports,
+            install,
+        })
+    }
+
     pub fn is_all_well(&self) -> bool {
         self.install.problems.is_empty()
-            && self.reloads.problems().is_empty()
-            && self.protections.iter().all(|one| one.problems.is_empty())
+            && self.missing.is_empty()
+            && self.reloads.problems().next().is_none()
+            && self.protections.iter().all(|one| one.remarks.problems.is_empty())
             && self.protected.iter().all(|one| one.summary.problems.is_empty())
     }
 }
 
-/// The labelled objects and Deferreds, and the unscheduled Pods.
-async fn gather_all(
+async fn copies_of(
     client: &Client,
-    catalog: &Catalog,
+    own_namespace: &str,
     namespace: Option<&str>,
-    unreadable: &mut Vec<String>,
-) -> (Vec<Value>, Vec<Value>) {
-    let searched = catalog.listable().filter(|kind| {
-        (kind.namespaced || namespace.is_none()) && !["Event", "ComponentStatus"].contains(&&*kind.name)
-    });
-    let labelled = searched.map(|kind| {
-        (kind, Selector { labels: if *kind == Kind::DEFERRED { "" } else { keys::PROTECT }, ..Selector::default() })
-    });
-    let pod = Kind::POD;
-    let lists =
-        futures::stream::iter(labelled.chain([(&pod, Selector { fields: UNSCHEDULED, ..Selector::default() })]));
-    let lists = lists
-        .map(async |(kind, selector)| (kind, selector, Api::new(client, kind, namespace).list(selector).await))
-        .buffered(16);
-    let (mut objects, mut pods) = (Vec::new(), Vec::new());
-    for (kind, selector, listed) in lists.collect::<Vec<_>>().await {
-        match listed {
-            Ok(found) if selector.fields == UNSCHEDULED => pods = found,
-            // What a controller made has only inherited the label, and its owner is listed.
-            Ok(found) => objects.extend(found.into_iter().filter(|object| !is_inheritor(object))),
-            Err(_) => unreadable.push(kind.plural.to_string()),
-        }
+    targets: &[Target],
+) -> Option<Vec<copies::Saved>> {
+    if targets.is_empty() {
+        return copies::gather(client, own_namespace, namespace, None).await;
     }
-    (objects, pods)
-}
-
-fn is_inheritor(object: &Value) -> bool {
-    crate::settings::advice::why_unreachable(object).is_some()
-        && (object.controller().is_some() || object.kind() == "Endpoints")
-}
-
-fn protected(object: &Value, assigned: Option<Assigned>, install: &Health, catalog: &Catalog) -> Option<Protected> {
-    let assigned = assigned.filter(|assigned| assigned.protects() && Mode::of(object).is_none());
-    let mut summary = Summary::of(object, assigned.as_ref())?;
-    if summary.mode != "disabled" {
-        let namespace = if object.kind() == "Namespace" { object.name() } else { object.namespace() };
-        // A Protection brings rules of its own.
-        let labelled_kind = catalog.kind_of(object).filter(|_| assigned.is_none());
-        summary.problems.extend(install.why_unprotected(namespace, labelled_kind));
+    let mut all = Vec::new();
+    for target in targets {
+        all.extend(copies::gather(client, own_namespace, namespace, Some(target)).await?);
     }
-    let (reference, now) = (object.reference(), Timestamp::now());
-    let certificates = KeptCertificate::all_in(object, &summary, now);
-    summary.problems.extend(certificates.iter().filter(|one| one.due).map(|one| one.describe(&reference, now)));
-    let protection = assigned.map(|assigned| assigned.protection);
-    Some(Protected { namespace: object.namespace().into(), object: reference, protection, summary, certificates })
-}
-
-fn deferred(object: &Value) -> Waiting {
-    let unfinished = object["status"]["resources"].items().iter().filter(|resource| resource["state"] != "Applied");
-    let mut lacks: Vec<String> = unfinished
-        .map(|resource| {
-            format!("{}/{}: {}", resource.kind().to_lowercase(), resource["name"].text(), resource["message"].text())
-        })
-        .collect();
-    if object["status"]["observedGeneration"] != object["metadata"]["generation"] {
-        lacks = vec!["holdfast has not seen its latest spec; is it running with --enable-deferred?".into()];
-    }
-    let since = object
-        .condition("Ready")
-        .and_then(|ready| ready["lastTransitionTime"].text().parse().ok())
-        .or(object.created());
-    Waiting { namespace: object.namespace().into(), object: object.reference(), since, lacks }
+    Some(all)
 }

@@ -1,39 +1,35 @@
 //! The Protections: what each entry matches, and why one may not do what its author expects.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use kube::Client;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::Remarks;
 use super::health::Health;
+use super::objects::Found;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
+use crate::base::text::object_arguments;
 use crate::cluster::discovery::Catalog;
 use crate::cluster::{Api, Error, Selector};
-use crate::services::protections::{Stored, assigned_by};
+use crate::model::naming::Naming;
+use crate::services::protections::Stored;
+use crate::settings::advice::lacking;
 use crate::settings::assigned::Assigned;
 use crate::settings::protect::Mode;
 use crate::settings::protection::{Entry, Protection};
 use crate::settings::{keys, reload};
 
-/// What the report is about.
-#[derive(Clone, Copy)]
-pub enum Scope<'a> {
-    /// `None` for all of them.
-    Namespace(Option<&'a str>),
-    Object(&'a Value),
-}
-
 #[derive(Default)]
 pub struct Protections {
-    /// By namespace.
-    stored: BTreeMap<String, Vec<Arc<Stored>>>,
+    in_force: Naming,
     pub reports: Vec<Reported>,
-    /// What their entries name, less the object of a `Scope::Object`.
+    /// What the Protections that were asked about name.
     pub named: Vec<Value>,
-    pub unreadable: Vec<String>,
+    pub unreadable: Vec<Kind>,
 }
 
 #[derive(Serialize)]
@@ -41,8 +37,10 @@ pub struct Reported {
     pub namespace: String,
     pub object: String,
     pub ready: bool,
+    pub observe: bool,
     pub entries: Vec<ReportedEntry>,
-    pub problems: Vec<String>,
+    #[serde(flatten)]
+    pub remarks: Remarks,
 }
 
 #[derive(Serialize)]
@@ -56,157 +54,180 @@ pub struct ReportedEntry {
     pub overruled: Vec<String>,
 }
 
-impl Protections {
-    pub async fn gather(client: &Client, catalog: &Catalog, scope: Scope<'_>, install: &Health) -> Self {
-        let mut all = Self::default();
-        let namespace = match scope {
-            Scope::Object(object) if object.namespace().is_empty() => return all,
-            Scope::Object(object) => Some(object.namespace()),
-            Scope::Namespace(namespace) => namespace,
-        };
-        if !catalog.listable().any(|kind| *kind == Kind::PROTECTION) {
-            return all;
-        }
-        match Stored::list(client, namespace).await {
-            Ok(list) => list
-                .into_iter()
-                .for_each(|one| all.stored.entry(one.protection.namespace.clone()).or_default().push(one)),
-            Err(_) => all.unreadable.push(Kind::PROTECTION.plural.into()),
-        }
-        let is_shown = |one: &&Arc<Stored>| match scope {
-            Scope::Object(object) if Protection::is_one(object) => one.protection.name == object.name(),
-            Scope::Object(object) => one.protection.entry_for(object).is_some(),
-            Scope::Namespace(_) => true,
-        };
-        let shown: Vec<Arc<Stored>> = all.stored.values().flatten().filter(is_shown).cloned().collect();
-        let only = match scope {
-            Scope::Object(object) if !Protection::is_one(object) => Some(object),
-            _ => None,
-        };
-        let unlisted =
-            if only.is_some() { Vec::new() } else { all.find_named(client, catalog, namespace, &shown).await };
+/// The objects that one entry names.
+#[derive(Default)]
+struct Named<'a> {
+    governed: Vec<&'a Value>,
+    overruled: Vec<&'a Value>,
+}
 
-        let mut by_namespace = HashMap::<&str, Vec<&Value>>::new();
-        all.named
-            .iter()
-            .chain(only)
-            .for_each(|object| by_namespace.entry(object.namespace()).or_default().push(object));
-        let mut reports = Vec::new();
-        for one in &shown {
-            let objects = by_namespace.get(one.protection.namespace.as_str()).map_or(&[][..], Vec::as_slice);
-            let mut report = all.report(one, objects, &unlisted, install);
-            report.entries.retain(|entry| {
-                only.is_none() || entry.matches.iter().flatten().chain(&entry.overruled).next().is_some()
-            });
-            report.problems.extend(all.stale_pods(client, &one.protection, objects, install).await);
-            reports.push(report);
+/// By the uid of a Protection, and the index of an entry.
+type NamedByEntry<'a> = HashMap<(&'a str, usize), Named<'a>>;
+
+impl Protections {
+    /// Unless `is_about_all`, only those are reported that were `found`, or that name something that was.
+    pub async fn gather(
+        client: &Client,
+        catalog: &Catalog,
+        namespace: Option<&str>,
+        found: &Found,
+        is_about_all: bool,
+        install: &Health,
+    ) -> Self {
+        let Ok(stored) = Stored::list(client, namespace).await else {
+            return Self { unreadable: vec![Kind::PROTECTION], ..Self::default() };
+        };
+        let in_force = stored.iter().filter(|one| !one.is_left_out()).map(|one| one.protection.clone()).collect();
+        let mut all = Self { in_force, ..Self::default() };
+        let is_asked_about =
+            |one: &Stored| is_about_all || found.objects.iter().any(|object| object.uid() == one.protection.uid);
+        let asked_about: Vec<&Protection> =
+            stored.iter().filter(|one| is_asked_about(one)).map(|one| &one.protection).collect();
+        all.list_named(client, catalog, namespace, &asked_about).await;
+
+        let naming: Naming = stored.iter().map(|one| one.protection.clone()).collect();
+        let asked_for = found.objects.iter().chain(&found.forbidden).filter(|_| !is_about_all);
+        let named = all.sort_out(&naming, all.named.iter().chain(asked_for));
+        let (mut reports, mut namespaces) = (Vec::new(), HashMap::new());
+        for one in &stored {
+            let mut report = all.report(one, &named, is_asked_about(one), install);
+            for entry in one.protection.entries.iter().filter(|_| !one.protection.observe) {
+                let workloads =
+                    named.get(&(&*one.protection.uid, entry.index)).map_or(&[][..], |named| &named.governed);
+                report
+                    .remarks
+                    .problems
+                    .extend(all.stale_pods(client, entry, workloads, &mut namespaces, install).await);
+            }
+            reports.extend((is_asked_about(one) || !report.entries.is_empty()).then_some(report));
         }
-        all.unreadable.extend(unlisted.iter().map(|kind| kind.plural.to_string()));
         Self { reports, ..all }
     }
 
     pub fn assigned(&self, object: &Value) -> Option<Assigned> {
-        assigned_by(self.stored.get(object.namespace())?, object)
+        self.in_force.assigned(object).filter(|_| !object.namespace().is_empty())
     }
 
-    /// Fills `named`, and returns the kinds that could not be listed.
-    async fn find_named(
-        &mut self,
-        client: &Client,
-        catalog: &Catalog,
-        namespace: Option<&str>,
-        shown: &[Arc<Stored>],
-    ) -> Vec<Kind> {
-        let mut entries = HashMap::<&str, Vec<&Entry>>::new();
-        shown
-            .iter()
-            .for_each(|one| entries.entry(&one.protection.namespace).or_default().extend(&one.protection.entries));
-        let is_named = |object: &Value| {
-            entries.get(object.namespace()).is_some_and(|own| own.iter().any(|entry| entry.names(object)))
-        };
-        let is_wanted = |kind: &&Kind| {
-            kind.namespaced && entries.values().flatten().any(|entry| entry.target.is(kind.group(), &kind.name))
-        };
-        let mut unlisted = Vec::new();
+    async fn list_named(&mut self, client: &Client, catalog: &Catalog, namespace: Option<&str>, by: &[&Protection]) {
+        let naming: Naming = by.iter().copied().cloned().collect();
+        let entries = by.iter().flat_map(|protection| &protection.entries);
+        let targets: HashMap<String, _> = entries.map(|entry| (format!("{:?}", entry.target), &entry.target)).collect();
+        let is_wanted = |kind: &&Kind| kind.namespaced && targets.values().any(|one| one.is(kind.group(), &kind.name));
         for kind in catalog.listable().filter(is_wanted) {
-            match list_some(Api::new(client, kind, namespace), is_named).await {
+            match list_some(Api::new(client, kind, namespace), |object| !naming.entries_for(object).is_empty()).await {
                 Ok(found) => self.named.extend(found),
-                Err(_) => unlisted.push(kind.clone()),
+                Err(_) => self.unreadable.push(kind.clone()),
             }
         }
-        unlisted
     }
 
-    fn report(&self, stored: &Stored, objects: &[&Value], unlisted: &[Kind], install: &Health) -> Reported {
-        let protection = &stored.protection;
-        let entry = |entry: &Entry| {
-            let named = objects.iter().copied().filter(|object| entry.names(object));
-            let (matches, overruled): (Vec<_>, Vec<_>) =
-                named.partition(|object| self.governs(protection, entry, object));
-            let references = |objects: Vec<&Value>| objects.into_iter().map(Object::reference).collect();
-            let is_known = !unlisted.iter().any(|kind| entry.target.is(kind.group(), &kind.name));
-            ReportedEntry {
+    fn sort_out<'a>(&self, naming: &'a Naming, objects: impl Iterator<Item = &'a Value>) -> NamedByEntry<'a> {
+        let (mut by_entry, mut seen) = (NamedByEntry::new(), HashSet::new());
+        let is_new = |object: &&'a Value| seen.insert((object.namespace(), object.qualified_reference()));
+        for object in objects.filter(|object| !object.namespace().is_empty()).filter(is_new) {
+            let (assigned, mut previous) = (self.assigned(object), None);
+            for (protection, entry) in naming.entries_for(object) {
+                let is_first = previous.replace(&protection.uid) != Some(&protection.uid);
+                let named = by_entry.entry((&protection.uid, entry.index)).or_default();
+                match is_first && governs(protection, entry, object, assigned.as_ref()) {
+                    true => named.governed.push(object),
+                    false => named.overruled.push(object),
+                }
+            }
+        }
+        by_entry
+    }
+
+    /// Unless `is_whole`, it has only the entries that name something.
+    fn report(&self, stored: &Arc<Stored>, named: &NamedByEntry<'_>, is_whole: bool, install: &Health) -> Reported {
+        let (protection, nothing) = (&stored.protection, Named::default());
+        let mut remarks = Remarks { problems: Vec::from_iter(why_not_ready(stored, install)), ..Remarks::default() };
+        let (ready, mut entries) = (remarks.problems.is_empty(), Vec::new());
+        let object = format!("protection/{}", protection.name);
+        if protection.observe {
+            remarks.not_enforced.push(format!(
+                r#"it only observes. To enforce it, take observe out of its manifest, or run: kubectl patch {} --type merge -p '{{"spec":{{"observe":false}}}}'"#,
+                object_arguments(&object, &[], &protection.namespace)
+            ));
+        }
+        for entry in &protection.entries {
+            let found = named.get(&(&*protection.uid, entry.index));
+            let Some(Named { governed, overruled }) = found.or(is_whole.then_some(&nothing)) else { continue };
+            // One object does not show what the others of a wildcard have.
+            if (is_whole || !entry.name.has_wildcard()) && entry.get(keys::PROTECT) != Some(Mode::Disabled.name()) {
+                let readable: Vec<&Value> = governed.iter().copied().filter(|one| !one.uid().is_empty()).collect();
+                for field in lacking(entry.get(keys::FIELDS), entry.get(keys::GENERATED), &readable) {
+                    remarks.add(field.looks_misspelt, format!("{entry} {field}"));
+                }
+            }
+            let references = |objects: &[&Value]| objects.iter().map(|object| object.reference()).collect();
+            let is_known = !self.unreadable.iter().any(|kind| entry.target.is(kind.group(), &kind.name));
+            entries.push(ReportedEntry {
                 index: entry.index,
                 kind: entry.target.to_string(),
                 name: entry.name.to_string(),
-                matches: is_known.then(|| references(matches)),
+                matches: is_known.then(|| references(governed)),
                 overruled: references(overruled),
-            }
-        };
-        let problem = why_not_ready(stored, install);
+            });
+        }
         Reported {
             namespace: protection.namespace.clone(),
-            object: format!("protection/{}", protection.name),
-            ready: problem.is_none(),
-            entries: protection.entries.iter().map(entry).collect(),
-            problems: problem.into_iter().collect(),
+            object,
+            ready,
+            observe: protection.observe,
+            entries,
+            remarks,
         }
     }
 
-    /// Whether `object` takes any setting from `entry`.
-    fn governs(&self, protection: &Protection, entry: &Entry, object: &Value) -> bool {
-        let is_first = protection.entry_for(object).is_some_and(|first| first.index == entry.index);
-        let protects =
-            Mode::of(object).is_none() && self.assigned(object).is_none_or(|assigned| assigned.uid == protection.uid);
-        is_first && (if entry.protects() { protects } else { keys::get(object, keys::RELOAD).is_none() })
-    }
-
-    /// The workloads whose checksum is frozen while nothing else rolls them.
+    /// The workloads that the entry is to roll, or whose checksum it freezes, and that Reload will not roll.
     async fn stale_pods(
         &self,
         client: &Client,
-        protection: &Protection,
-        objects: &[&Value],
+        entry: &Entry,
+        workloads: &[&Value],
+        namespaces: &mut HashMap<String, Value>,
         install: &Health,
     ) -> Vec<String> {
-        let frozen = objects.iter().filter_map(|object| {
-            let entry = protection.entry_for(object).filter(|entry| entry.protects() || entry.reloads())?;
-            (self.governs(protection, entry, object) && (entry.freezes_checksum() || entry.reloads()))
-                .then_some((*object, entry))
-        });
-        let reload_is_off = install.webhooks.as_ref().is_some_and(|parts| !parts.contains(&"reload"));
-        let (mut namespace, mut problems) = (None, Vec::new());
-        for (object, entry) in frozen {
-            let by_protection = self.assigned(object).is_some_and(|assigned| assigned.get(keys::RELOAD).is_some());
-            let own = reload::Settings::layered(&[object]).enabled.or(by_protection.then_some(true));
-            if own.is_none() && namespace.is_none() {
-                let read = Api::new(client, &Kind::NAMESPACE, None).get_metadata(object.namespace()).await;
-                namespace = Some(read.ok().flatten().unwrap_or_default());
+        let mut problems = Vec::new();
+        for workload in workloads.iter().filter(|_| entry.freezes_checksum() || entry.reloads()) {
+            let name = workload.namespace();
+            if !namespaces.contains_key(name) {
+                let read = Api::new(client, &Kind::NAMESPACE, None).get_metadata(name).await;
+                namespaces.insert(name.into(), read.ok().flatten().unwrap_or_default());
             }
-            let reloads = own.or_else(|| reload::Settings::layered(&[namespace.as_ref()?]).enabled) == Some(true);
-            let advice = match (reloads, reload_is_off) {
-                (true, false) => continue,
-                (true, true) => "Reload is not installed; add that part to holdfast's install",
-                (false, _) if own.is_some() => "its own label holdfast.dev/reload switches Reload off",
-                (false, _) => "it has no reload; add reload: true to the entry",
+            let reloads =
+                reload::is_opted_in(workload, self.assigned(workload), namespaces.get(name).unwrap_or_default());
+            let advice = match reloads {
+                _ if install.has("reload") == Some(false) => {
+                    "Reload is not installed, so checksums land as they do without holdfast; add that part to the install"
+                }
+                true => continue,
+                false if keys::get(workload, keys::RELOAD).is_some() => {
+                    "its own label holdfast.dev/reload switches Reload off"
+                }
+                false => "it has no reload; add reload: true to the entry",
             };
             let what = if entry.freezes_checksum() { "freezes a checksum of" } else { "is to reload" };
             problems.push(format!(
-                "{entry} {what} {}, but its Pods will not roll for a real change: {advice}",
-                object.reference()
+                "{entry} {what} {}, but holdfast will not roll its Pods: {advice}",
+                workload.reference()
             ));
         }
         problems
+    }
+}
+
+/// Whether `object` takes any setting from `entry`, the first of its Protection to name it.
+fn governs(protection: &Protection, entry: &Entry, object: &Value, assigned: Option<&Assigned>) -> bool {
+    let Some(mode) = entry.get(keys::PROTECT) else { return keys::get(object, keys::RELOAD).is_none() };
+    let gives_marks =
+        entry.get(keys::GENERATED).is_some_and(|own| assigned.and_then(|all| all.get(keys::GENERATED)) == Some(own));
+    let is_chosen = assigned.is_none_or(|assigned| assigned.uid == protection.uid);
+    match Mode::of(object) {
+        None => is_chosen || gives_marks,
+        Some(Mode::Generated) => !protection.observe && (is_chosen || gives_marks),
+        Some(own) => own != Mode::Disabled && mode != Mode::Disabled.name() && !protection.observe && gives_marks,
     }
 }
 

@@ -1,16 +1,18 @@
 //! The reloads that are due, and the workloads that cannot roll.
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use kube::Client;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::protections::Protections;
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::cluster::{Api, Selector};
 use crate::jobs::reload::{self, ReloadStatus};
-use crate::services::protections::{Stored, assigned_by};
-use crate::settings::reload::is_reloadable;
+use crate::settings::reload::{is_opted_in, is_reloadable};
 
 const UNTRACKED: &str = "holdfast does not track it; is it running with --enable-reload? It skips kube-system, its own namespace and excluded ones";
 
@@ -22,53 +24,51 @@ pub struct Behind {
     pub namespace: String,
     pub object: String,
     #[serde(flatten)]
-    pub standing: ReloadStatus,
+    pub status: ReloadStatus,
 }
 
 impl Reloads {
     /// Of `named`, or else of `namespace`, or else of the whole cluster. What the caller may not read is left out.
-    pub async fn gather(client: &Client, namespace: Option<&str>, named: Option<&Value>) -> Self {
+    pub async fn gather(
+        client: &Client,
+        namespace: Option<&str>,
+        named: Option<&[Value]>,
+        protections: &Protections,
+    ) -> Self {
         let workloads = match named {
-            Some(object) => Vec::from_iter(is_reloadable(object).then(|| object.clone())),
+            Some(objects) => objects.iter().filter(|object| is_reloadable(object)).cloned().collect(),
             None => list_workloads(client, namespace).await,
         };
         if workloads.is_empty() {
             return Self::default();
         }
-        let (events, namespaces, protections) = tokio::join!(
-            reload::events_about(client, namespace, named),
-            list_namespaces(client, namespace),
-            Stored::list(client, namespace),
-        );
-        let protections = protections.unwrap_or_default();
+        let (events, namespaces) =
+            tokio::join!(reload::events_about(client, namespace, None), list_namespaces(client, namespace));
+        let namespaces: HashMap<&str, &Value> = namespaces.iter().map(|one| (one.name(), one)).collect();
+        let mut events_by_uid = HashMap::<String, Vec<Value>>::new();
+        for event in events {
+            events_by_uid.entry(event["involvedObject"]["uid"].text().into()).or_default().push(event);
+        }
         let is_untracked = |workload: &Value| {
-            let namespace = namespaces.iter().find(|namespace| namespace.name() == workload.namespace());
+            let namespace = namespaces.get(workload.namespace()).copied().unwrap_or_default();
             !reload::is_tracked(workload)
                 && !workload.is_being_deleted()
-                && crate::settings::reload::is_opted_in(
-                    workload,
-                    assigned_by(&protections, workload),
-                    namespace.unwrap_or_default(),
-                )
+                && is_opted_in(workload, protections.assigned(workload), namespace)
         };
         let behind = |workload: &Value| {
+            let events = events_by_uid.get(workload.uid()).map_or(&[][..], Vec::as_slice);
             let untracked = || ReloadStatus { obstacle: Some(UNTRACKED.into()), ..ReloadStatus::default() };
-            let standing = ReloadStatus::of(workload, &events, Timestamp::now())
+            let status = ReloadStatus::of(workload, events, Timestamp::now())
                 .or_else(|| is_untracked(workload).then(untracked))?;
-            Some(Behind { namespace: workload.namespace().into(), object: workload.reference(), standing })
+            Some(Behind { namespace: workload.namespace().into(), object: workload.reference(), status })
         };
         let mut all: Vec<Behind> = workloads.iter().filter_map(behind).collect();
         all.sort_by(|left, right| (&left.namespace, &left.object).cmp(&(&right.namespace, &right.object)));
         Self(all)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn problems(&self) -> Vec<String> {
-        let blocked = self.0.iter().filter(|one| one.standing.obstacle.is_some());
-        blocked.map(|one| format!("{}: {}", one.object, one.standing)).collect()
+    pub fn problems(&self) -> impl Iterator<Item = &Behind> {
+        self.0.iter().filter(|one| one.status.obstacle.is_some())
     }
 }
 

@@ -101,3 +101,45 @@ fn check_vets_the_settings_of_reload_and_unlock() {
     }
     assert_eq!(checked("", &[secret("filled").labelled("holdfast.dev/reload", "enabled"), reloaded], 0), "");
 }
+
+#[test]
+fn check_says_what_is_not_enforced() {
+    let entry = |more: Value| json!({"kind": "Secret", "name": "license", "protect": "filled"}).with(more);
+    let marks = |key: &str| json!({"v": 1, "marks": [{"path": ["data", key], "is": "value"}]});
+    let generated = |key: &str| entry(json!({"protect": "generated", "generated": marks(key)}));
+    let cases = [
+        (entry(json!({"fields": ["data.licnese"]})), 1, "data.licnese, which is not there; did you mean data.license?"),
+        (entry(json!({"fields": ["data.token"]})), 0, "note: protection/shop: spec.objects[0] (Secret license) names"),
+        (entry(json!({"fields": ["data.token"], "protect": "write-once"})), 1, "the nearest is data.license"),
+        (entry(json!({"onOverwrite": "warn"})), 1, "only warns"),
+        (entry(json!({"protect": "generated"})), 1, "protects nothing: holdfast scan writes its marks"),
+        (generated("password"), 1, "stale mark"),
+        (generated("license"), 0, "matches secret/license"),
+    ];
+    let secret = plain_secret().with(json!({"stringData": {"license": "x7Kq2mZp9Rt4Vw8c"}}));
+    for (entry, code, message) in cases {
+        assert_says(&checked("--strict", &[protection(json!([entry])), secret.clone()], code), &[message]);
+    }
+    let observing = protection(json!([entry(json!({}))])).with(json!({"spec": {"observe": true}}));
+    assert_says(&checked("--strict", &[observing, secret.clone()], 1), &["only observes"]);
+
+    let labelled = |mode: &str| secret.clone().labelled(PROTECT, mode).labelled("helm.sh/chart", "shop");
+    let cases = [
+        (labelled("write-once").setting("fields", "data.License"), 0, "did you mean data.license?"),
+        (labelled("write-once").setting("on-overwrite", "warn"), 0, "only warns"),
+        (labelled("generated"), 0, "holdfast render"),
+        (labelled("generated").setting("generated", "{"), 1, "invalid holdfast.dev/generated"),
+    ];
+    for (object, code, message) in cases {
+        assert_says(&checked("", &[object], code), &[message]);
+    }
+    for mode in ["generated", "filled"] {
+        assert_eq!(checked("--strict", &[labelled(mode).setting("generated", &marks("license").to_string())], 0), "");
+    }
+}
+
+#[test]
+fn check_prints_yaml_as_it_prints_json() {
+    let [json, yaml] = ["json", "yaml"].map(|form| holdfast(&format!("check -o {form} -f manifests"), "").exits(1));
+    assert_eq!(documents(&yaml.stdout), [json.json()]);
+}

@@ -1,24 +1,28 @@
 //! `holdfast status`.
 
-mod text;
+mod remarks;
+mod tables;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 use kube::Client;
 
 use super::output::{self, Outcome, Output};
-use super::targets::{kind_named, split_reference};
+use super::targets::{kind_named, references};
+use crate::base::kind::Kind;
+use crate::base::text::{listed, quoted};
+use crate::cluster::Api;
 use crate::cluster::discovery::Catalog;
-use crate::report::{self, Report};
+use crate::report::{Question, Report};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// One object, with its Pods and holdfast's Events about it
+    /// Only these objects, with their Pods and holdfast's Events about them; KIND NAME... works too
     #[arg(value_name = "KIND/NAME")]
-    object: Option<String>,
+    objects: Vec<String>,
 
     /// Every namespace, and cluster-scoped objects
-    #[arg(short = 'A', long, conflicts_with = "object")]
+    #[arg(short = 'A', long, conflicts_with = "objects")]
     all_namespaces: bool,
 
     #[command(flatten)]
@@ -26,29 +30,27 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, client: &Client) -> Result<Outcome> {
-    let catalog = Catalog::fetch(client).await?;
-    let wanted = match args.object.as_deref().map(split_reference).transpose()? {
-        Some((kind, name)) => Some((kind_named(&catalog, kind)?, name)),
-        None => None,
-    };
+    let (references, catalog) = (references(&args.objects)?, Catalog::fetch(client).await?);
+    let objects = references.iter().map(|one| Ok((kind_named(&catalog, &one.kind)?, one.name.as_str())));
+    let objects: Vec<_> = objects.collect::<Result<_>>()?;
     let namespace = (!args.all_namespaces).then_some(client.default_namespace());
-    let report = report::gather(client, &catalog, namespace, wanted).await?;
-    if !report.is_missing {
-        print(&report, args)?;
-        return Ok(Outcome::success_if(report.is_all_well()));
+    if let Some(name) = namespace.filter(|_| objects.is_empty() || objects.iter().any(|(kind, _)| kind.namespaced))
+        && let Ok(None) = Api::new(client, &Kind::NAMESPACE, None).get_metadata(name).await
+    {
+        bail!("the namespace {} is not found; kubectl get namespaces lists them", quoted(name));
     }
-    if !report.events.is_empty() || report.copies.as_ref().is_some_and(|copies| !copies.is_empty()) {
-        print(&report, args)?;
-    }
-    let reference = args.object.as_deref().unwrap_or_default();
-    output::note(&format!("{reference} not found in the namespace {}", client.default_namespace()));
-    Ok(Outcome::Finding)
-}
 
-fn print(report: &Report, args: &Args) -> std::io::Result<()> {
-    if args.output.is_json() {
-        output::json(report)
-    } else {
-        text::print(report, args.object.as_deref(), Timestamp::now())
+    let question = Question { namespace, objects: &objects };
+    let report = Report::gather(client, &catalog, &question).await?;
+    let has_traces = !report.events.is_empty() || report.copies.as_ref().is_some_and(|copies| !copies.is_empty());
+    if !args.output.is_text() {
+        args.output.print(&report)?;
+    } else if objects.is_empty() || report.missing.len() < objects.len() || has_traces {
+        tables::print(&report, &question, Timestamp::now())?;
+        remarks::print(&report, &question)?;
     }
+    if !report.missing.is_empty() {
+        output::note(&format!("{} not found in the namespace {}", listed(&report.missing), client.default_namespace()));
+    }
+    Ok(Outcome::success_if(report.is_all_well()))
 }

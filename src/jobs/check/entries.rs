@@ -1,13 +1,18 @@
 //! A Protection's entries: which are invalid, and what each of the others matches in the set.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::finding::{Finding, Severity, finding};
-use super::reloading;
-use super::supply::{Supply, may_be_same};
+use super::supply::{Outcome, Supply};
+use super::{protecting, reloading};
 use crate::base::object::Object;
 use crate::base::text::listed;
-use crate::settings::protect::{Mode, OnDelete};
+use crate::model::content::as_stored;
+use crate::settings::advice::{is_hook, lacking};
+use crate::settings::keys;
+use crate::settings::protect::{Mode, OnDelete, OnOverwrite, Settings};
 use crate::settings::protection::{Entry, Protection};
 
 pub fn judge(object: &Value, supply: &Supply<'_>) -> Vec<Finding> {
@@ -17,68 +22,111 @@ pub fn judge(object: &Value, supply: &Supply<'_>) -> Vec<Finding> {
         let path: Vec<&str> = problem.path.split(['.', '[', ']']).filter(|key| !key.is_empty()).collect();
         findings.push(finding(Severity::Error, &path, problem.to_string()));
     }
-    let neighbours: Vec<&Value> =
-        supply.outcomes.iter().filter(|other| may_be_same(other.namespace(), &protection.namespace)).collect();
-    let is_valid = |entry: &&Entry| protection.problems.iter().all(|problem| problem.index != Some(entry.index));
-    for entry in protection.entries.iter().filter(is_valid) {
-        let is_first_match =
-            |other: &&Value| !protection.entries.iter().any(|one| one.index < entry.index && one.names(other));
-        let (matched, taken): (Vec<&Value>, _) =
-            neighbours.iter().copied().filter(|other| entry.names(other)).partition(is_first_match);
-        let remarks = [matches(entry, &matched, &taken, supply)].into_iter().chain(weaknesses(entry, &matched, supply));
+    if protection.observe {
+        let message = "it only observes, so nothing is kept; take observe out to enforce it";
+        findings.push(finding(Severity::Advice, &["spec", "observe"], message));
+    }
+    let invalid: HashSet<usize> = protection.problems.iter().filter_map(|problem| problem.index).collect();
+    let mut taken_earlier = HashSet::new();
+    for entry in &protection.entries {
+        let (matched, taken): (Vec<&Outcome<'_>>, _) =
+            supply.named_by(&protection, entry).partition(|outcome| taken_earlier.insert(outcome.index));
+        if invalid.contains(&entry.index) {
+            continue;
+        }
+        let mut remarks = vec![matches(entry, &matched, &taken, supply)];
+        if let Some(settings) = entry.protect_settings().filter(|settings| settings.mode != Mode::Disabled) {
+            remarks.extend(not_enforced(entry, &settings, &matched));
+            remarks.extend(harms(entry, &settings, &matched, supply));
+        }
         let path = ["spec", "objects", &entry.index.to_string()];
-        findings.extend(remarks.map(|(severity, remark)| finding(severity, &path, format!("{entry} {remark}"))));
+        findings.extend(
+            remarks.into_iter().map(|(severity, remark)| finding(severity, &path, format!("{entry} {remark}"))),
+        );
     }
     findings
 }
 
+/// The label that `render` adds displaces no entry.
+fn has_own_label(outcome: &Outcome<'_>) -> bool {
+    Mode::of(&outcome.outline).is_some_and(|mode| mode != Mode::Generated)
+}
+
 /// `taken` are those that an earlier entry names too.
-fn matches(entry: &Entry, matched: &[&Value], taken: &[&Value], supply: &Supply<'_>) -> (Severity, String) {
-    let is_overruled = |object: &Value| entry.protects() && Mode::of(object).is_some();
+fn matches(entry: &Entry, matched: &[&Outcome<'_>], taken: &[&Outcome<'_>], supply: &Supply<'_>) -> (Severity, String) {
     if !matched.is_empty() {
-        let describe = |object: &&Value| {
-            format!("{}{}", object.reference(), if is_overruled(object) { " (whose own label wins)" } else { "" })
+        let describe = |one: &&Outcome<'_>| {
+            let is_overruled = entry.protects() && has_own_label(one);
+            format!("{}{}", one.outline.reference(), if is_overruled { " (whose own label wins)" } else { "" })
         };
         (Severity::Note, format!("matches {}", listed(matched.iter().map(describe))))
     } else if !taken.is_empty() {
-        let names = listed(taken.iter().map(|object| object.reference()));
+        let names = listed(taken.iter().map(|one| one.outline.reference()));
         (
             Severity::Advice,
             format!("matches nothing that an earlier entry does not: {names}; the first match wins, so move it up"),
         )
     } else if supply.assumptions.iter().any(|assumption| assumption.supplies(&entry.target.kind, entry.name.as_str())) {
         (Severity::Note, "matches what the cluster is assumed to supply".into())
-    } else if supply.outcomes.iter().all(Protection::is_one) {
+    } else if supply.has_only_protections {
         (Severity::Note, "matches nothing here, as the set has only Protections; add the manifests to check it".into())
     } else {
         (Severity::Advice, "matches nothing in this set; check its kind, name and namespace".into())
     }
 }
 
-fn weaknesses(entry: &Entry, matched: &[&Value], supply: &Supply<'_>) -> Vec<(Severity, String)> {
+fn not_enforced(entry: &Entry, settings: &Settings, matched: &[&Outcome<'_>]) -> Vec<(Severity, String)> {
     let mut found = Vec::new();
-    let Some(settings) = entry.protect_settings().filter(|settings| settings.mode != Mode::Disabled) else {
-        return found;
-    };
-    if settings.fields.is_empty() && settings.on_delete != OnDelete::Deny {
-        found.push((Severity::Advice, "protects nothing: name the fields in fields".into()));
+    let (fields, marks) = (entry.get(keys::FIELDS), entry.get(keys::GENERATED));
+    let is_marked = marks.is_some() || matched.iter().any(|one| keys::get(&one.outline, keys::GENERATED).is_some());
+    if settings.fields.is_empty() && !is_marked && settings.on_delete != OnDelete::Deny {
+        let fix = if settings.mode == Mode::Generated {
+            "holdfast scan writes its marks"
+        } else {
+            "name the fields in fields"
+        };
+        found.push((Severity::Advice, format!("protects nothing: {fix}")));
     }
-    let lacks_reload = match matched {
-        [] => !entry.reloads(),
-        _ => matched.iter().any(|workload| !reloading::is_on(workload, supply)),
+    if settings.on_overwrite == OnOverwrite::Warn {
+        found.push((Severity::Advice, "only warns, so overwrites land; take onOverwrite out to enforce it".into()));
+    }
+    // What a controller makes has no manifest, and may have any field.
+    let manifests: Option<Vec<Value>> = matched.iter().map(|one| one.manifest.cloned().map(as_stored)).collect();
+    let manifests: Vec<&Value> = manifests.iter().flatten().collect();
+    for field in lacking(fields, None, &manifests) {
+        found.push((protecting::severity_of(&field, settings.mode), field.to_string()));
+    }
+    for field in lacking(None, marks, &manifests) {
+        found.push((Severity::Advice, format!("has a stale mark, which holdfast scan --protection mends: it {field}")));
+    }
+    found
+}
+
+fn harms(entry: &Entry, settings: &Settings, matched: &[&Outcome<'_>], supply: &Supply<'_>) -> Vec<(Severity, String)> {
+    let mut found = Vec::new();
+    // An entry that only observes reloads nothing, but will once it is enforced.
+    let will_reload = |one: &&Outcome<'_>| {
+        (entry.reloads() && keys::get(&one.outline, keys::RELOAD).is_none()) || reloading::is_on(&one.outline, supply)
     };
-    if entry.freezes_checksum() && lacks_reload {
+    let reloads = if matched.is_empty() { entry.reloads() } else { matched.iter().all(will_reload) };
+    if entry.freezes_checksum() && !reloads {
         found.push((Severity::Advice, format!("{}; add reload: true", reloading::FROZEN_CHECKSUM)));
     }
-    let governed = || matched.iter().filter(|object| Mode::of(object).is_none());
-    let hooks = listed(governed().filter(|object| super::protecting::is_hook(object)).map(|object| object.reference()));
-    if !hooks.is_empty() && settings.on_delete != OnDelete::Keep {
+    let governed = |is_wanted: fn(&Value) -> bool| {
+        listed(
+            matched
+                .iter()
+                .filter(|one| !has_own_label(one) && is_wanted(&one.outline))
+                .map(|one| one.outline.reference()),
+        )
+    };
+    let hooks = governed(is_hook);
+    if !hooks.is_empty() && matches!(settings.on_delete, OnDelete::Allow | OnDelete::Deny) {
         let remark =
             format!("names a hook, {hooks}, which a sync deletes and recreates without its values; add onDelete: keep");
         found.push((Severity::Error, remark));
     }
-    let blocking =
-        listed(governed().filter(|object| super::protecting::helm_would_delete(object)).map(|one| one.reference()));
+    let blocking = governed(protecting::helm_would_delete);
     if !blocking.is_empty() && settings.on_delete == OnDelete::Deny {
         found.push((Severity::Advice, format!("makes helm uninstall fail on {blocking}; onDelete: keep lets it pass")));
     }

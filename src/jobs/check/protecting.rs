@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::finding::{Finding, Severity, finding};
-use super::supply::{Supply, may_be_same};
+use super::supply::Supply;
 use crate::base::object::{Object, is_empty};
 use crate::base::text::listed;
 use crate::fields::pattern::Shape;
@@ -11,9 +11,10 @@ use crate::model::bundles::Bundles;
 use crate::model::content;
 use crate::model::guard::Guard;
 use crate::model::location::Location;
-use crate::settings::advice::{advice, why_unreachable};
+use crate::settings::advice::{Lacking, advice, lacking, why_unreachable};
 use crate::settings::keys;
-use crate::settings::protect::{Mode, OnDelete};
+use crate::settings::marks::Marks;
+use crate::settings::protect::{Mode, OnDelete, OnOverwrite};
 
 const SCAN: &str = "holdfast scan -- helm template ...";
 
@@ -30,15 +31,15 @@ pub fn judge(object: &Value, manifest: &Value, source: &str, supply: &Supply<'_>
         return Vec::new();
     }
     let mut findings = if guard.protection.is_none() { flaws_of_the_label(object, &guard) } else { Vec::new() };
-    findings.extend(
-        secret.and_then(|secret| secret.split_from_bundle(&guard, supply).or_else(|| secret.in_the_wrong_mode(&guard))),
-    );
+    findings.extend(secret.and_then(|secret| {
+        secret.split_from_bundle(&guard, supply).or_else(|| secret.in_the_wrong_mode(&guard, supply))
+    }));
     findings
 }
 
-pub fn is_hook(object: &Value) -> bool {
-    let is_argo_hook = object.annotation("argocd.argoproj.io/hook").is_some_and(|hook| hook != "Skip");
-    is_argo_hook || object.annotation("helm.sh/hook").is_some()
+/// Under the other modes, a field that a manifest lacks is often just the one to be filled in later.
+pub fn severity_of(field: &Lacking, mode: Mode) -> Severity {
+    if field.looks_misspelt || mode == Mode::WriteOnce { Severity::Advice } else { Severity::Note }
 }
 
 pub fn helm_would_delete(object: &Value) -> bool {
@@ -53,6 +54,20 @@ fn flaws_of_the_label(object: &Value, Guard { settings, .. }: &Guard) -> Vec<Fin
     let reasons = why_unreachable(object).map_or_else(|| advice(object, settings), |reason| vec![reason]);
     let label = keys::path(keys::PROTECT);
     let mut findings: Vec<Finding> = reasons.into_iter().map(|reason| finding(severity, &label, reason)).collect();
+    let (fields, marks) = (keys::get(object, keys::FIELDS), keys::get(object, keys::GENERATED));
+    for (key, fields, marks) in [(keys::FIELDS, fields, None), (keys::GENERATED, None, marks)] {
+        let describe =
+            |field: Lacking| finding(severity_of(&field, settings.mode), &keys::path(key), format!("{key} {field}"));
+        findings.extend(lacking(fields, marks, &[object]).into_iter().map(describe));
+    }
+    if settings.mode == Mode::Generated && marks.is_none() {
+        let message = "generated keeps only what is marked, and nothing is; render the chart with holdfast render";
+        findings.push(finding(Severity::Advice, &label, message));
+    }
+    if settings.on_overwrite == OnOverwrite::Warn {
+        let message = "it only warns, so overwrites land; take holdfast.dev/on-overwrite out to enforce it";
+        findings.push(finding(Severity::Advice, &keys::path(keys::ON_OVERWRITE), message));
+    }
     if guards_delete && helm_would_delete(object) {
         findings.push(finding(
             Severity::Advice,
@@ -96,19 +111,15 @@ impl<'a> Secret<'a> {
             return None;
         }
         // Whoever wrote a Protection for the chart has seen what it generates, and left this Secret out.
-        let is_named = |other: &Value| {
-            may_be_same(other.namespace(), self.stored.namespace()) && supply.guards.assigned(other).is_some()
-        };
-        if self.is_from_a_chart && !supply.guards.is_empty() && supply.outcomes.iter().any(is_named) {
+        let is_rendered = keys::get(self.stored, keys::GENERATED).is_some();
+        if self.is_from_a_chart && supply.is_guarded(self.stored.namespace()) {
             return None;
         }
-        let on_delete =
-            if is_hook(self.stored) { ", and holdfast.dev/on-delete: keep since a sync recreates a hook" } else { "" };
         let generated = content::generated_looking_keys(self.stored);
-        if self.is_from_a_chart && !generated.is_empty() {
+        if self.is_from_a_chart && !is_rendered && !generated.is_empty() {
             let advice = format!(
                 "generated, and would then change at each sync; {SCAN} tells for sure, and prints a Protection. By hand, \
-                 the mode for that is holdfast.dev/protect: write-once{on_delete}"
+                 the mode for that is holdfast.dev/protect: write-once"
             );
             return self.about(&generated, Severity::Advice, ["looks", "look"], &advice);
         }
@@ -116,17 +127,16 @@ impl<'a> Secret<'a> {
             let entries = self.stored["data"].entries().filter(|(_, value)| is_empty(Some(value)) == wanted);
             entries.map(|(key, _)| Location::of_keys(&["data", key])).collect::<Vec<_>>()
         };
-        let mut fix = if self.is_from_a_chart {
-            format!(
-                "not protected. That is harmless unless someone fills it in the cluster, which holdfast scan shows; then use holdfast.dev/protect: filled{on_delete}"
-            )
-        } else {
-            format!(
-                "not protected, so a re-apply may wipe what someone fills in; add the label holdfast.dev/protect: filled{on_delete}"
-            )
-        };
-        if !keys_that(false).is_empty() {
-            fix += ". If its other values are generated, they need write-once; holdfast scan finds out";
+        let mut fix = String::from(match self.is_from_a_chart {
+            true => {
+                "not protected. That is harmless unless someone fills it in the cluster, which holdfast scan shows; then use holdfast.dev/protect: filled"
+            }
+            false => {
+                "not protected, so a re-apply may wipe what someone fills in; add the label holdfast.dev/protect: filled"
+            }
+        });
+        if !is_rendered && !keys_that(false).is_empty() {
+            fix += ". If its other values are generated, holdfast scan finds out, and keeps them";
         }
         match self.stored["data"].entries().next() {
             None => Some(finding(Severity::Advice, &["metadata", "name"], format!("this Secret is empty and {fix}"))),
@@ -134,13 +144,16 @@ impl<'a> Secret<'a> {
         }
     }
 
-    fn in_the_wrong_mode(self, guard: &Guard) -> Option<Finding> {
-        if !self.is_from_a_chart || guard.settings.mode != Mode::Filled {
+    fn in_the_wrong_mode(self, guard: &Guard, supply: &Supply<'_>) -> Option<Finding> {
+        // Marks come from two renders, which know better than the look of one.
+        let is_marked = keys::get(self.stored, keys::GENERATED).is_some()
+            || Marks::of(self.stored, supply.guards.assigned(self.stored).as_ref()).is_some();
+        if !self.is_from_a_chart || is_marked || guard.settings.mode != Mode::Filled {
             return None;
         }
         let advice = format!(
-            "generated, and filled, which {} says, lets each sync change the chart's own values; {SCAN} tells for sure. \
-             The mode for generated values is write-once",
+            "generated, and filled, which {} says, lets each sync change the chart's own values; {SCAN} tells for sure, \
+             and marks them. By hand, the mode for generated values is write-once",
             guard.origin()
         );
         self.about(&content::generated_looking_keys(self.stored), Severity::Advice, ["looks", "look"], &advice)

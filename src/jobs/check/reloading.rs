@@ -33,11 +33,8 @@ pub fn judge(object: &Value, supply: &Supply<'_>) -> Vec<Finding> {
 
 fn misplaced(object: &Value, supply: &Supply<'_>) -> Vec<Finding> {
     // Charts put one label on everything, and then it is on a workload too.
-    let is_on_everything = |key: &str| {
-        keys::is_label(key)
-            && !reload::is_reloadable(object)
-            && supply.outcomes.iter().any(|other| reload::is_reloadable(other) && keys::get(other, key).is_some())
-    };
+    let is_on_everything =
+        |key: &str| keys::is_label(key) && !reload::is_reloadable(object) && supply.on_workloads.contains(key);
     let layer: &[&str] = if reload::is_reloadable(object) { &["spec", "template"] } else { &[] };
     let problems = reload::misplaced(object).into_iter().filter(|problem| !is_on_everything(problem.key));
     let describe = |problem: crate::settings::Problem| {

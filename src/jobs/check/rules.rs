@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::finding::{Finding, Severity, finding};
 use super::supply::Supply;
 use super::{entries, protecting, reloading, spelling};
+use crate::base::kind::is_built_in_group;
 use crate::base::object::Object;
 use crate::base::text::listed;
-use crate::manifest;
 use crate::model::deferred;
 use crate::model::needs;
 use crate::settings::protection::Protection;
@@ -52,9 +52,7 @@ impl<'a> Rules<'a> {
     /// Once for each kind.
     fn unserved_kind(&mut self, object: &'a Value) -> Option<Finding> {
         let (group, kind) = (object.group(), object.kind());
-        if manifest::is_built_in(group)
-            || self.supply.assumes_kind_of(object)
-            || !self.reported_kinds.insert((group, kind))
+        if is_built_in_group(group) || self.supply.assumes_kind_of(object) || !self.reported_kinds.insert((group, kind))
         {
             return None;
         }
@@ -75,9 +73,7 @@ impl<'a> Rules<'a> {
     fn holding(&self, object: &'a Value) -> Option<Finding> {
         let Some(path) = needs::template_path(object) else {
             let key = keys::HOLD_SETTINGS.into_iter().find(|key| {
-                keys::get(object, key).is_some()
-                    && object.kind() != "Namespace"
-                    && manifest::is_built_in(object.group())
+                keys::get(object, key).is_some() && object.kind() != "Namespace" && is_built_in_group(object.group())
             })?;
             // Charts put one label on everything, so only an annotation is likely to be a mistake.
             return (!keys::is_label(key)).then(|| {

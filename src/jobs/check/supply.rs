@@ -1,6 +1,6 @@
 //! What a set of manifests provides, together with what `--assume` says of the cluster.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
@@ -10,9 +10,22 @@ use crate::manifest;
 use crate::model::bundles::Bundles;
 use crate::model::content;
 use crate::model::guard::Guards;
+use crate::model::naming::Naming;
 use crate::model::needs::{Facts, Need, State};
+use crate::settings::keys;
 use crate::settings::protect::Mode;
+use crate::settings::protection::{Entry, Protection};
+use crate::settings::reload::is_reloadable;
 use crate::settings::requirement::Source;
+
+/// An object that the set brings about, be that through a Deferred or a controller.
+pub struct Outcome<'a> {
+    pub index: usize,
+    /// Its kind, type and metadata, with its namespace.
+    pub outline: Value,
+    /// `None` for what a controller makes.
+    pub manifest: Option<&'a Value>,
+}
 
 pub struct Supply<'a> {
     /// For manifests that name none. Empty stands for any namespace.
@@ -20,9 +33,16 @@ pub struct Supply<'a> {
     pub assumptions: &'a [Assumption],
     pub guards: Guards,
     pub bundles: Bundles,
-    /// Every object that the set brings about, with its namespace: also through a Deferred or a controller.
-    pub outcomes: Vec<Value>,
-    providers: HashMap<(Source, String), Vec<(String, Facts)>>,
+    pub has_only_protections: bool,
+    /// The settings of Reload that some workload has.
+    pub on_workloads: HashSet<&'static str>,
+    outcomes: Vec<Outcome<'a>>,
+    /// Places in `outcomes`, by a Protection's namespace and name and the index of an entry.
+    named: HashMap<(String, String, usize), BTreeSet<usize>>,
+    /// Where a Protection names something.
+    guarded_namespaces: HashSet<String>,
+    /// By name, and then by namespace.
+    providers: HashMap<(Source, String), HashMap<String, Vec<Facts>>>,
     kinds: HashSet<(&'a str, &'a str)>,
     namespaces: HashMap<&'a str, &'a Value>,
 }
@@ -34,7 +54,11 @@ impl<'a> Supply<'a> {
             assumptions,
             guards: Guards::default(),
             bundles: Bundles::default(),
+            has_only_protections: objects.iter().all(|object| Protection::is_one(object)),
+            on_workloads: HashSet::new(),
             outcomes: Vec::new(),
+            named: HashMap::new(),
+            guarded_namespaces: HashSet::new(),
             providers: HashMap::new(),
             kinds: HashSet::new(),
             namespaces: HashMap::new(),
@@ -47,17 +71,27 @@ impl<'a> Supply<'a> {
             supply.kinds.extend(manifest::kind_defined_by(object));
             supply.namespaces.extend((object.kind() == "Namespace").then_some((object.name(), *object)));
         }
+        let mut naming = Naming::default();
         for (object, namespace) in &applied {
-            if object.kind() == "Protection" {
-                supply.guards.add(&in_namespace((*object).clone(), namespace));
+            if Protection::is_one(object) {
+                let placed = in_namespace((*object).clone(), namespace);
+                naming.add(Protection::read(&placed));
+                supply.guards.add(&placed);
             }
             supply.bundles.add(object);
         }
         applied.into_iter().for_each(|(object, namespace)| supply.add(object, namespace));
+        for Outcome { index, outline, .. } in &supply.outcomes {
+            for (protection, entry) in naming.entries_for(outline) {
+                let place = (protection.namespace.clone(), protection.name.clone(), entry.index);
+                supply.named.entry(place).or_default().insert(*index);
+                supply.guarded_namespaces.insert(outline.namespace().into());
+            }
+        }
         supply
     }
 
-    fn add(&mut self, object: &Value, namespace: &str) {
+    fn add(&mut self, object: &'a Value, namespace: &str) {
         let outline = |api_version: &str, kind: &str, metadata: &Value| {
             let outline =
                 json!({"apiVersion": api_version, "kind": kind, "type": object["type"], "metadata": metadata});
@@ -65,13 +99,32 @@ impl<'a> Supply<'a> {
         };
         let own = outline(object.api_version(), object.kind(), &object["metadata"]);
         let is_protected = self.guards.of(&own).is_some_and(|guard| guard.settings.mode != Mode::Disabled);
-        self.outcomes.push(own);
+        self.outcomes.push(Outcome { index: self.outcomes.len(), outline: own, manifest: Some(object) });
+        let is_on_a_workload = |key: &&str| is_reloadable(object) && keys::get(object, key).is_some();
+        self.on_workloads.extend(keys::RELOAD_SETTINGS.into_iter().filter(is_on_a_workload));
         let Some((source, name, facts)) = provided_by(object, is_protected) else { return };
         if source == Source::Secret && object.kind() != "Secret" {
-            self.outcomes.push(outline("v1", "Secret", &json!({"name": name})));
+            let outline = outline("v1", "Secret", &json!({"name": name}));
+            self.outcomes.push(Outcome { index: self.outcomes.len(), outline, manifest: None });
         }
         let namespace = if source == Source::Crd { "" } else { namespace };
-        self.providers.entry((source, name.into())).or_default().push((namespace.into(), facts));
+        self.providers.entry((source, name.into())).or_default().entry(namespace.into()).or_default().push(facts);
+    }
+
+    pub fn named_by(&self, protection: &Protection, entry: &Entry) -> impl Iterator<Item = &Outcome<'a>> {
+        let places = self.named.get(&(protection.namespace.clone(), protection.name.clone(), entry.index));
+        // The set may have two Protections of one name.
+        places
+            .into_iter()
+            .flatten()
+            .filter_map(|place| self.outcomes.get(*place))
+            .filter(|one| entry.names(&one.outline))
+    }
+
+    /// Whether a Protection names anything in the namespace.
+    pub fn is_guarded(&self, namespace: &str) -> bool {
+        let guarded = &self.guarded_namespaces;
+        guarded.contains(namespace) || guarded.contains("") || (namespace.is_empty() && !guarded.is_empty())
     }
 
     /// The object as the API server would store it.
@@ -96,10 +149,12 @@ impl<'a> Supply<'a> {
         let wanted_in = self.namespace_of(consumer);
         !need.any_of.iter().any(|requirement| {
             let providers = self.providers.get(&(requirement.source, requirement.name.clone()));
-            let meets = |(namespace, facts): &(String, Facts)| {
-                may_be_same(namespace, wanted_in) && facts.meet(requirement) != State::Missing
-            };
-            providers.into_iter().flatten().any(meets) || self.assumptions.iter().any(|one| one.meets(requirement))
+            let meets = |facts: &Vec<Facts>| facts.iter().any(|one| one.meet(requirement) != State::Missing);
+            let is_provided = providers.is_some_and(|by_namespace| match wanted_in {
+                "" => by_namespace.values().any(meets),
+                _ => [wanted_in, ""].iter().filter_map(|one| by_namespace.get(*one)).any(meets),
+            });
+            is_provided || self.assumptions.iter().any(|one| one.meets(requirement))
         })
     }
 
@@ -109,11 +164,6 @@ impl<'a> Supply<'a> {
     {
         Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(self.default_namespace)
     }
-}
-
-/// Of two namespaces, where an empty one is not known.
-pub fn may_be_same(left: &str, right: &str) -> bool {
-    left == right || left.is_empty() || right.is_empty()
 }
 
 fn in_namespace(mut object: Value, namespace: &str) -> Value {

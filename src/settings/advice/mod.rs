@@ -1,6 +1,10 @@
 //! Protection that is asked for and cannot work. The webhook, `check` and `status` all say the same.
 
+mod lacking;
+
 use serde_json::Value;
+
+pub use lacking::{Lacking, lacking};
 
 use crate::base::object::Object;
 use crate::settings::protect::{Mode, OnDelete, Settings};
@@ -20,20 +24,24 @@ pub fn why_unreachable(object: &Value) -> Option<&'static str> {
     }
 }
 
+/// Whether Helm or Argo CD deletes and creates it at each sync.
+pub fn is_hook(object: &Value) -> bool {
+    let is_argo_hook = object.annotation("argocd.argoproj.io/hook").is_some_and(|hook| hook != "Skip");
+    is_argo_hook || object.annotation("helm.sh/hook").is_some()
+}
+
 pub fn advice(object: &Value, settings: &Settings) -> Vec<&'static str> {
     let mut advice = Vec::new();
-    if settings.mode != Mode::Disabled && settings.fields.is_empty() && settings.on_delete != OnDelete::Deny {
+    // Under `generated`, a chart may well have stopped generating anything.
+    if matches!(settings.mode, Mode::Disabled | Mode::Generated) {
+        return advice;
+    }
+    if settings.fields.is_empty() && settings.on_delete != OnDelete::Deny {
         advice.push("nothing is protected: name the fields in the annotation holdfast.dev/fields");
     }
-    if settings.mode != Mode::Disabled && settings.on_delete != OnDelete::Keep {
-        if object.annotation("helm.sh/hook").is_some() {
-            advice
-                .push("Helm deletes and recreates a hook, which loses its values; set holdfast.dev/on-delete to keep");
-        } else if object.annotation("argocd.argoproj.io/hook").is_some_and(|hook| hook != "Skip") {
-            advice.push(
-                "Argo CD deletes and recreates a hook, which loses its values; set holdfast.dev/on-delete to keep",
-            );
-        }
+    if is_hook(object) && matches!(settings.on_delete, OnDelete::Allow | OnDelete::Deny) {
+        advice
+            .push("each sync deletes and recreates a hook, which loses its values; set holdfast.dev/on-delete to keep");
     }
     advice
 }

@@ -1,4 +1,4 @@
-//! A status report as text.
+//! The tables of `status`.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -6,14 +6,18 @@ use std::io;
 use jiff::Timestamp;
 
 use crate::base::text::{age, listed};
-use crate::cli::output::{Table, Tone, line, note, say};
+use crate::cli::output::{Table, Tone, line, say};
+use crate::report::certificates::ending;
+use crate::report::events::Event;
 use crate::report::health::Health;
+use crate::report::protected::Protected;
 use crate::report::protections::Reported;
 use crate::report::reloads::Behind;
-use crate::report::{Protected, Report, Waiting, copies};
+use crate::report::waiting::Waiting;
+use crate::report::{Question, Report, copies};
 use crate::settings::protect::OnDelete;
 
-pub fn print(report: &Report, named: Option<&str>, now: Timestamp) -> io::Result<()> {
+pub fn print(report: &Report, question: &Question<'_>, now: Timestamp) -> io::Result<()> {
     let since = |time: Option<Timestamp>| time.map_or(String::new(), |time| age(now.duration_since(time)));
     install(&report.install, now)?;
     section(
@@ -30,76 +34,18 @@ pub fn print(report: &Report, named: Option<&str>, now: Timestamp) -> io::Result
     };
     section(&["NAMESPACE", "HELD", "FOR", "LACKS"], report.held.iter().map(waiting), 3)?;
     section(&["NAMESPACE", "DEFERRED", "FOR", "LACKS"], report.deferred.iter().map(waiting), 3)?;
-    let behind = |Behind { namespace, object, standing }: &Behind| {
-        let (state, tone) =
-            if standing.obstacle.is_some() { ("cannot roll", Tone::Bad) } else { ("due", Tone::Notice) };
-        (vec![namespace.clone(), object.clone(), since(standing.since), listed(&standing.changed), state.into()], tone)
+    let behind = |Behind { namespace, object, status }: &Behind| {
+        let (state, tone) = if status.obstacle.is_some() { ("cannot roll", Tone::Bad) } else { ("due", Tone::Notice) };
+        (vec![namespace.clone(), object.clone(), since(status.since), listed(&status.changed), state.into()], tone)
     };
     section(&["NAMESPACE", "RELOAD", "FOR", "CHANGED", "STATE"], report.reloads.0.iter().map(behind), 4)?;
-    section(
-        &["LAST", "COUNT", "EVENT"],
-        report
-            .events
-            .iter()
-            .map(|event| (vec![since(event.last), event.count.to_string(), event.message.clone()], Tone::Plain)),
-        0,
-    )?;
-
-    let of_objects = report
-        .protected
-        .iter()
-        .map(|one| (&one.object, &one.summary.problems))
-        .chain(report.protections.iter().map(|one| (&one.object, &one.problems)))
-        .flat_map(|(object, problems)| problems.iter().map(move |problem| format!("{object}: {problem}")));
-    let mut remarks: Vec<(Tone, &str, String)> = report
-        .install
-        .problems
-        .iter()
-        .cloned()
-        .chain(of_objects)
-        .chain(report.reloads.problems())
-        .map(|text| (Tone::Bad, "Problem: ", text))
-        .collect();
-    let mut hint = |text: String| remarks.push((Tone::Plain, "", text));
-    if named.is_some()
-        && report
-            .protected
-            .iter()
-            .any(|one| one.summary.mode != "disabled" && one.summary.fields.iter().any(|field| field.state != "empty"))
-    {
-        hint(
-            "To replace a protected value from a manifest, raise holdfast.dev/revision or run holdfast unlock.".into(),
-        );
-    }
-    if report.copies.is_none() && report.protected.iter().any(|one| one.summary.on_delete == OnDelete::Keep) {
-        hint(format!("Copies are not shown, since you may not list the Secrets of {}.", report.install.namespace));
-    }
-    for one in &report.protected {
-        let lasting = one.certificates.iter().filter(|certificate| !certificate.due);
-        lasting.for_each(|certificate| hint(format!("{}: {}", one.object, certificate.describe(&one.object, now))));
-    }
-    if !report.held.is_empty() {
-        hint("Supply what a Pod lacks, or let it go with: holdfast release pod/NAME".into());
-    }
-    if !report.is_missing
-        && report.protected.is_empty()
-        && report.protections.is_empty()
-        && report.held.is_empty()
-        && report.deferred.is_empty()
-        && report.reloads.is_empty()
-    {
-        hint(named.map_or("Nothing here is protected, held or deferred.".into(), |object| {
-            format!("{object} has no label holdfast.dev/protect, and nothing of it is held.")
-        }));
-    }
-    if !remarks.is_empty() {
-        line("")?;
-    }
-    remarks.iter().try_for_each(|(tone, label, text)| say(&[(*tone, label), (Tone::Plain, text)]))?;
-    if !report.unreadable.is_empty() {
-        note(&format!("Could not list {}.", listed(&report.unreadable)));
-    }
-    Ok(())
+    let event = |Event { namespace, object, last, count, message, .. }: &Event| {
+        vec![namespace.clone(), object.clone(), since(*last), count.to_string(), message.clone()]
+    };
+    // Of one object, its name would only repeat.
+    let first = if question.objects.len() == 1 { 2 } else { 0 };
+    let rows = report.events.iter().map(|one| (event(one).split_off(first), Tone::Plain));
+    section(&["NAMESPACE", "OBJECT", "LAST", "COUNT", "EVENT"][first..], rows, 0)
 }
 
 fn install(health: &Health, now: Timestamp) -> io::Result<()> {
@@ -115,18 +61,18 @@ fn install(health: &Health, now: Timestamp) -> io::Result<()> {
         .as_ref()
         .map(|replicas| format!("{} of {} ready in {}", replicas.ready, replicas.total, health.namespace));
     row("Replicas:", in_cluster.or_else(|| Some(format!("outside the cluster, at {}", health.url.as_ref()?))))?;
-    let expiry = |time: Timestamp| {
-        if time > now { format!("expires in {}", age(time.duration_since(now))) } else { format!("expired at {time}") }
-    };
-    row("Certificate:", health.certificate_expires.map(expiry))
+    row("Certificate:", health.certificate_expires.map(|time| ending(time, now)))
 }
 
 /// One row for each filler of the object, and for its empty and its deployed fields.
 fn protected_rows(one: &Protected) -> Vec<(Vec<String>, Tone)> {
     let mut by_state: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for field in &one.summary.fields {
-        let state =
-            field.filled_by.as_ref().map_or(field.state.into(), |filler| format!("filled by {}", filler.describe()));
+        let state = match &field.filled_by {
+            Some(filler) => format!("filled by {}", filler.describe()),
+            None if field.state != "empty" && one.is_generated(&field.field) => "generated".into(),
+            None => field.state.into(),
+        };
         let state = if field.unlocked { state + ", unlocked" } else { state };
         by_state.entry(state).or_default().push(&field.field);
     }
@@ -139,7 +85,12 @@ fn protected_rows(one: &Protected) -> Vec<(Vec<String>, Tone)> {
         OnDelete::Deny => ", no delete",
         OnDelete::Keep => ", kept on delete",
     };
-    let mode = format!("{}{on_delete}{source}", one.summary.mode);
+    let effect = match (one.observed, one.summary.only_warns) {
+        (true, _) => ", only observed".into(),
+        (false, true) => format!(", only warns{on_delete}"),
+        (false, false) => on_delete.into(),
+    };
+    let mode = format!("{}{effect}{source}", one.summary.mode);
     let row = |(state, fields): (String, Vec<&str>)| {
         let tone = if state.starts_with("filled") { Tone::Good } else { Tone::Plain };
         (vec![one.namespace.clone(), one.object.clone(), mode.clone(), listed(fields), state], tone)
@@ -157,7 +108,7 @@ fn entry_rows(one: &Reported) -> Vec<(Vec<String>, Tone)> {
         let (mut matches, tone) = match entry.matches.as_deref() {
             None => ("unknown".into(), Tone::Notice),
             Some([]) => ("nothing".into(), Tone::Notice),
-            Some(objects) => (listed(objects), if one.ready { Tone::Good } else { Tone::Plain }),
+            Some(objects) => (listed(objects), if one.ready && !one.observe { Tone::Good } else { Tone::Plain }),
         };
         if !entry.overruled.is_empty() {
             matches += &format!("; other settings win for {}", listed(&entry.overruled));
