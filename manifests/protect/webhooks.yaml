@@ -94,7 +94,7 @@ webhooks:
     sideEffects: NoneOnDryRun
     timeoutSeconds: 10
     rules:
-      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: ["UPDATE","DELETE"]}
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: ["CREATE","UPDATE","DELETE"]}
     objectSelector:
       matchExpressions:
         - {key: holdfast.dev/protect, operator: Exists}
@@ -111,5 +111,9 @@ webhooks:
         expression: >-
           !(request.resource.group + '/' + request.resource.resource in ['/pods', '/endpoints', 'apps/replicasets',
           'apps/controllerrevisions', 'discovery.k8s.io/endpointslices'])
+      - name: a-create-only-under-keep
+        expression: >-
+          request.operation != 'CREATE' || (request.resource.resource != 'persistentvolumeclaims'
+          && object.?metadata.?annotations[?'holdfast.dev/on-delete'].orValue('').matches('(?i)keep'))
       - name: something-changes
         expression: request.operation == 'DELETE' || object != oldObject

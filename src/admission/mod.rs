@@ -6,4 +6,4 @@ mod review;
 
 pub use patch::Patch;
 pub use response::Response;
-pub use review::{Malformed, Operation, Resource, Review, User};
+pub use review::{Malformed, Operation, Resource, Review, User, uid_of};

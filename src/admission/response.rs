@@ -59,6 +59,10 @@ impl Response {
         )
     }
 
+    pub fn starting() -> Self {
+        Self::failure(503, "ServiceUnavailable", "holdfast is starting; try again")
+    }
+
     pub fn internal_error() -> Self {
         Self::failure(
             500,
@@ -86,6 +90,10 @@ impl Response {
     /// The API server prefixes `key` with the webhook's name.
     pub fn annotate(&mut self, key: &'static str, value: String) {
         self.audit_annotations.insert(key, value);
+    }
+
+    pub fn allows(&self) -> bool {
+        self.status.is_none()
     }
 
     /// One word, for metrics.

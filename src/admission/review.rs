@@ -82,7 +82,7 @@ pub struct Malformed {
 
 impl Malformed {
     fn of(body: &[u8], problem: String) -> Self {
-        Self { uid: salvage_uid(body).unwrap_or_default(), problem }
+        Self { uid: uid_of(body).unwrap_or_default(), problem }
     }
 }
 
@@ -203,7 +203,7 @@ fn describe(error: &serde_json::Error) -> String {
 }
 
 /// Reads only as far as `request.uid`, so that damage after it does not matter.
-fn salvage_uid(body: &[u8]) -> Option<String> {
+pub fn uid_of(body: &[u8]) -> Option<String> {
     #[derive(Deserialize)]
     struct UidOnly {
         uid: String,

@@ -57,29 +57,6 @@ impl Kind {
         false,
     );
 
-    pub const PROTECT_CONFIGURATION: (Self, &str) = (Self::MUTATING_WEBHOOKS, "holdfast");
-    // These ship empty, and holdfast fills them for the objects that Protections name.
-    pub const ASSIGNED_CREATE: (Self, &str) = (Self::MUTATING_WEBHOOKS, "holdfast-assigned-create");
-    pub const ASSIGNED_UPDATE: (Self, &str) = (Self::MUTATING_WEBHOOKS, "holdfast-assigned-update");
-    pub const ASSIGNED_UPDATE_CHECK: (Self, &str) = (Self::VALIDATING_WEBHOOKS, "holdfast-assigned-update");
-    pub const ASSIGNED_DELETE: (Self, &str) = (Self::VALIDATING_WEBHOOKS, "holdfast-assigned-delete");
-    pub const ASSIGNED_RELOAD: (Self, &str) = (Self::MUTATING_WEBHOOKS, "holdfast-reload-assigned");
-
-    /// The shipped webhook configurations. The API server runs mutating ones in name order: Protect, Hold, Reload.
-    pub const OUR_CONFIGURATIONS: [(Self, &str); 11] = [
-        Self::PROTECT_CONFIGURATION,
-        (Self::VALIDATING_WEBHOOKS, "holdfast"),
-        (Self::MUTATING_WEBHOOKS, "holdfast-hold"),
-        (Self::VALIDATING_WEBHOOKS, "holdfast-deferred"),
-        (Self::MUTATING_WEBHOOKS, "holdfast-reload"),
-        (Self::MUTATING_WEBHOOKS, "holdfast-protection"),
-        Self::ASSIGNED_CREATE,
-        Self::ASSIGNED_UPDATE,
-        Self::ASSIGNED_UPDATE_CHECK,
-        Self::ASSIGNED_DELETE,
-        Self::ASSIGNED_RELOAD,
-    ];
-
     /// Those whose Pods are replaced when their template changes.
     pub const ROLLING: [Self; 3] = [Self::DEPLOYMENT, Self::STATEFUL_SET, Self::DAEMON_SET];
 

@@ -232,12 +232,11 @@ fn governs(protection: &Protection, entry: &Entry, object: &Value, assigned: Opt
 }
 
 fn why_not_ready(stored: &Stored, install: &Health) -> Option<String> {
-    let ready = stored.ready();
-    if !stored.is_observed() {
+    let Some(ready) = stored.status.ready().filter(|_| stored.is_reported()) else {
         return Some("not in force yet, since holdfast has not seen its latest spec; is holdfast running?".into());
-    }
-    if ready["status"] != "True" {
-        return Some(format!("not Ready: {}", ready["message"].text()));
+    };
+    if ready.status != "True" {
+        return Some(format!("not Ready: {}", ready.message));
     }
     // Only a running holdfast could have corrected the status.
     let is_needed = stored.protection.entries.iter().any(|entry| !entry.settings.is_empty());

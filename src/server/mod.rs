@@ -1,23 +1,25 @@
-//! `holdfast serve`: wires the routes, the certificate and the background tasks together.
+//! `holdfast serve`. `wiring` builds the parts. The `listener` takes a review to `webhooks`, which finds its handler in `routes`.
 
-mod background;
-mod body;
+mod handlers;
 mod heavy;
 mod listener;
 mod liveness;
 mod logging;
+mod memory;
 mod ops;
 mod options;
 mod protect;
-mod register;
-mod waiting;
+mod routes;
+mod trial;
 mod webhooks;
+mod wiring;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -29,16 +31,42 @@ use crate::cluster::events::Events;
 use crate::cluster::watch::Watcher;
 use crate::cluster::{Clients, NoCluster};
 use crate::fields::managed::Deployers;
+use crate::jobs::hold::Hold;
+use crate::jobs::registration::Registrar;
+use crate::jobs::reload::Reload;
 use crate::services::audit::Audit;
+use crate::services::copies::Store;
 use crate::services::metrics::Metrics;
+use crate::services::protections::Protections;
+use crate::services::secret_path::{HandOver, SecretPath};
 use crate::services::tls::{Address, Serving};
-use background::Background;
+use heavy::HeavyThread;
 use listener::{Shutdown, bind};
-use webhooks::Webhooks;
+use memory::MemoryBudget;
+use wiring::Opened;
 
 pub use crate::services::install::DEFAULT_NAMESPACE;
 /// The API server waits no longer for a review.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
+
+/// All that a review may need. A part is `None` if it is switched off, or if there is no cluster.
+struct Webhooks {
+    deployers: Deployers,
+    audit: Audit,
+    events: Events,
+    metrics: Arc<Metrics>,
+    path: Arc<SecretPath>,
+    protections: Arc<Protections>,
+    registrar: Option<Arc<Registrar>>,
+    copies: Option<Arc<Store>>,
+    hold: Option<Arc<Hold>>,
+    reload: Option<Arc<Reload>>,
+    memory: MemoryBudget,
+    heavy: HeavyThread,
+    /// The runtime of the controllers.
+    background: Handle,
+    serves_baseline: bool,
+}
 
 /// With `--tls-cert`, Protect also works if there is nothing to `connect` to, though it then sends no Events.
 pub async fn serve(options: Options, namespace: &str, connect: impl Future<Output = Result<Clients>>) -> Result<()> {
@@ -48,6 +76,22 @@ pub async fn serve(options: Options, namespace: &str, connect: impl Future<Outpu
     let outcome = run(&options, namespace, connect, metrics).await;
     log.flush();
     outcome
+}
+
+/// It does not wait for the Secret index: Protect needs none, and Hold gates a Pod when it cannot tell.
+fn readiness(webhooks: &Webhooks, serving: &Serving, is_trial: bool, is_draining: bool) -> Result<(), &'static str> {
+    if is_draining {
+        Err("shutting down\n")
+    } else if webhooks.path.hand_over() == HandOver::Unknown {
+        Err("cannot read holdfast's webhook configurations yet; see the log\n")
+    } else if !serving.is_ready() {
+        Err("no certificate that the API server trusts\n")
+    } else if is_trial && webhooks.registrar.as_ref().is_some_and(|registrar| !registrar.has_tried()) {
+        // Behind a Service this would wait for ever, since registering ends with a call that only a ready replica gets.
+        Err("registering the webhooks\n")
+    } else {
+        Ok(())
+    }
 }
 
 /// Through a proxy each watch is a connection of its own, and a container may start with a soft limit of 1,024 open files.
@@ -77,44 +121,22 @@ async fn run(
     let audit =
         Audit::open(options.audit_log.as_deref(), metrics.clone()).context("cannot open --audit-log for appending")?;
     let (webhook_socket, ops_socket) = (bind("--listen", options.listen)?, bind("--ops-listen", options.ops_listen)?);
-    let files = background::load_certificate_files(options)?;
+    let certificate_files = options.load_certificate_files()?;
     if let (Some(watcher), Some(Address::Url { url, .. })) = (&watcher, &options.advertise_url) {
-        register::register(&watcher.clients.calls, options, namespace, url).await?;
+        trial::register(&watcher.clients.calls, options, namespace, url).await?;
     }
 
-    let (serving, events) = (Serving::new(metrics.certificate_expiry.clone()), Events::new(metrics.dropped("events")));
-    let mut background = Background { options, namespace, watcher: watcher.as_ref(), tasks: JoinSet::new() };
-    background.keep_certificate(files, serving.clone());
-    let hold = background.start_controllers(&events, &metrics);
-    let protections = background.start_protections();
-    let reload = background.start_reload(&protections, &events, &metrics);
-    let copies = background.start_copies(&metrics);
-    let mut tasks = background.tasks;
-    let webhooks = Arc::new(Webhooks {
-        deployers: Deployers::with(&options.deployers),
-        audit,
-        events,
-        metrics: metrics.clone(),
-        hold,
-        reload,
-        protections,
-        copies,
-        budget: body::Budget::default(),
-        waiting: waiting::WaitingRoom::default(),
-        heavy: heavy::HeavyThread::start()?,
-        background: tokio::runtime::Handle::current(),
-    });
+    let (serving, mut tasks) = (Serving::new(metrics.certificate_expiry.clone()), JoinSet::new());
+    let opened = Opened { metrics: metrics.clone(), audit, certificate_files, serving: serving.clone() };
+    let webhooks = Arc::new(wiring::wire(options, namespace, watcher.as_ref(), opened, &mut tasks)?);
     let shutdown = Shutdown::default();
     let acceptor = Arc::new(serving.server_config()?).into();
-    let router = webhooks::router(webhooks.clone(), options.bench_baseline);
+    let router = webhooks::router(webhooks.clone());
     let (reviews, reviews_ended) = listener::accept_on_own_thread(webhook_socket, acceptor, router, shutdown.clone())?;
     let liveness = liveness::Liveness::new(reviews, webhooks.heavy.clone());
-    tasks.spawn(listener::accept(
-        ops_socket,
-        None,
-        ops::router(serving, metrics, liveness, shutdown.draining.clone()),
-        shutdown.clone(),
-    ));
+    let (parts, is_trial, draining) = (webhooks.clone(), options.advertise_url.is_some(), shutdown.draining.clone());
+    let readiness = move || readiness(&parts, &serving, is_trial, draining.is_cancelled());
+    tasks.spawn(listener::accept(ops_socket, None, ops::router(metrics, liveness, readiness), shutdown.clone()));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), listen = %options.listen, ops = %options.ops_listen, "started");
 
     let delay = tokio::select! {

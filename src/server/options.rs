@@ -1,13 +1,14 @@
 //! The flags of `holdfast serve`.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use axum::http::Uri;
 use clap::builder::BoolishValueParser;
 
 use crate::services::tls::Address;
+use crate::services::tls::files::{Files, Loaded};
 use crate::settings::duration;
 
 #[derive(Debug, clap::Args)]
@@ -22,7 +23,7 @@ pub struct Options {
 
     /// Append audit lines to this file, besides stdout
     #[arg(long, value_name = "FILE", env = "HOLDFAST_AUDIT_LOG")]
-    pub audit_log: Option<PathBuf>,
+    pub audit_log: Option<Box<Path>>,
 
     /// One more field manager to treat as a deploy tool; * is a wildcard. May be repeated
     #[arg(long = "deployer", value_name = "PATTERN", env = "HOLDFAST_DEPLOYERS", value_delimiter = ',')]
@@ -38,17 +39,21 @@ pub struct Options {
 
     /// The CA of --tls-cert, to keep in the webhooks' caBundle. Omit it if something else injects that
     #[arg(long, value_name = "FILE", env = "HOLDFAST_TLS_CA", requires = "tls_cert")]
-    pub tls_ca: Option<PathBuf>,
+    pub tls_ca: Option<Box<Path>>,
 
     /// How long a self-issued CA lasts. It is replaced after two thirds of that
     #[arg(long, value_name = "DURATION", env = "HOLDFAST_CA_LIFETIME", default_value = "365d", value_parser = ca_lifetime)]
     pub ca_lifetime: Duration,
 
+    /// How long the secret in the webhooks' path is used before it is replaced
+    #[arg(long, value_name = "DURATION", env = "HOLDFAST_PATH_LIFETIME", default_value = "1d", value_parser = path_lifetime)]
+    pub path_lifetime: Duration,
+
     /// For trials: run outside the cluster, and register the shipped webhooks at this https:// URL
     #[arg(long, value_name = "URL", value_parser = advertised_url)]
     pub advertise_url: Option<Address>,
 
-    /// How long a copy for on-delete: keep lasts
+    /// How long a copy lasts
     #[arg(long, value_name = "DURATION", env = "HOLDFAST_COPY_LIFETIME", default_value = "30d", value_parser = copy_lifetime)]
     pub copy_lifetime: Duration,
 
@@ -93,6 +98,18 @@ pub struct Options {
     pub bench_baseline: bool,
 }
 
+impl Options {
+    pub(super) fn load_certificate_files(&self) -> anyhow::Result<Option<(Files, Loaded)>> {
+        let Some((certificate, key)) = self.tls_cert.clone().zip(self.tls_key.clone()) else { return Ok(None) };
+        // In a trial nothing else would inject a bundle, so the chain itself stands in for its CA.
+        let authority =
+            self.tls_ca.clone().map(PathBuf::from).or_else(|| self.advertise_url.as_ref().map(|_| certificate.clone()));
+        let files = Files { certificate, key, authority };
+        let loaded = files.load()?;
+        Ok(Some((files, loaded)))
+    }
+}
+
 fn socket_address(text: &str) -> Result<SocketAddr, String> {
     let whole = match text.split_once(':') {
         Some(("", port)) => format!("[::]:{port}"),
@@ -106,6 +123,12 @@ fn ca_lifetime(text: &str) -> Result<Duration, String> {
     Some(duration::parse(text)?)
         .filter(|lifetime| lifetime.as_secs() >= 15)
         .ok_or_else(|| "a rotation needs at least 15s".into())
+}
+
+fn path_lifetime(text: &str) -> Result<Duration, String> {
+    Some(duration::parse(text)?)
+        .filter(|lifetime| lifetime.as_secs() >= 4)
+        .ok_or_else(|| "a rotation needs at least 4s".into())
 }
 
 fn copy_lifetime(text: &str) -> Result<Duration, String> {

@@ -3,17 +3,16 @@
 use kube::Client;
 use serde_json::Value;
 
+use super::configurations::Configuration;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::{Api, Error, Selector};
 
 pub const DEFAULT_NAMESPACE: &str = "holdfast-system";
 
-/// In the order of `Kind::OUR_CONFIGURATIONS`, with null for one that is not registered.
+/// In the order of `Configuration::all`, with null for one that is not registered.
 pub async fn configurations(client: &Client) -> Result<Vec<Value>, Error> {
-    let read =
-        async |(kind, name): (Kind, &str)| Ok(Api::new(client, &kind, None).get(name).await?.unwrap_or_default());
-    futures::future::try_join_all(Kind::OUR_CONFIGURATIONS.map(read)).await
+    futures::future::try_join_all(Configuration::all().map(|one| one.get(client))).await
 }
 
 /// The one that Protect is configured to skip, which holds for a trial too.

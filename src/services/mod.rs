@@ -1,6 +1,7 @@
 //! What the jobs need of a cluster and of the process. Each service owns its state.
 
 pub mod audit;
+pub mod configurations;
 pub mod copies;
 pub mod index;
 pub mod install;
@@ -8,4 +9,5 @@ pub mod lookup;
 pub mod metrics;
 pub mod protections;
 pub mod reach;
+pub mod secret_path;
 pub mod tls;

@@ -1,18 +1,19 @@
 //! The Protections of the cluster. A watch writes this index; admission, Reload and the controller read it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use kube::Client;
 use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::base::kind::Kind;
 use crate::base::object::Object;
-use crate::cluster::backoff::Backoff;
+use crate::base::text::fingerprint;
 use crate::cluster::watch::{Change, Key, Projection, Watcher};
 use crate::cluster::{Api, Error, Selector};
 use crate::settings::assigned::Assigned;
@@ -22,8 +23,66 @@ use crate::settings::protection::{Protection, assign};
 pub const OVER_LIMIT: &str = "OverLimit";
 pub const EXCLUDED_NAMESPACE: &str = "ExcludedNamespace";
 
-const ASK_AGAIN: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
-const CRD_CHECK: Duration = Duration::from_secs(30);
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Status {
+    pub observed_generation: i64,
+    pub entries: usize,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub name: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub observed_generation: i64,
+    pub last_transition_time: String,
+}
+
+impl Status {
+    /// Of whatever generation.
+    pub fn ready(&self) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.name == "Ready")
+    }
+}
+
+/// Stands for one generation of every Protection. A webhook's path has the view that it was made from, so a replica can
+/// tell that its index differs, even if its watch has gone silent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct View(u64);
+
+impl View {
+    /// What follows this in a path is a view.
+    pub const MARK: &str = "/at/";
+
+    /// No index has this one. It is for while a Protection is being written.
+    pub const CHANGING: Self = Self(0);
+
+    pub fn of<'a>(all: impl IntoIterator<Item = &'a Arc<Stored>>) -> Self {
+        let mut each: Vec<String> =
+            all.into_iter().map(|one| format!("{}:{}", one.protection.uid, one.generation)).collect();
+        each.sort_unstable();
+        Self::from_path(&fingerprint(&each.join(",")))
+    }
+
+    pub fn from_path(text: &str) -> Self {
+        u64::from_str_radix(text, 16).map_or(Self::CHANGING, Self)
+    }
+
+    pub fn after(self, route: &str) -> String {
+        format!("{route}{}{self}", Self::MARK)
+    }
+}
+
+impl fmt::Display for View {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:016x}", self.0)
+    }
+}
 
 /// A Protection as the API server has it.
 #[derive(Debug)]
@@ -32,7 +91,7 @@ pub struct Stored {
     pub generation: i64,
     pub resource_version: String,
     pub created: Option<Timestamp>,
-    pub status: Value,
+    pub status: Status,
 }
 
 impl Stored {
@@ -42,24 +101,20 @@ impl Stored {
             generation: object["metadata"]["generation"].as_i64().unwrap_or_default(),
             resource_version: object.resource_version().into(),
             created: object.created(),
-            status: object["status"].clone(),
+            status: Status::deserialize(&object["status"]).unwrap_or_default(),
         }
     }
 
-    /// The condition, of whatever generation. Null if there is none.
-    pub fn ready(&self) -> &Value {
-        self.status["conditions"].items().iter().find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null)
-    }
-
-    pub fn is_observed(&self) -> bool {
-        self.status["observedGeneration"] == self.generation
+    /// Whether the status is about this generation.
+    pub fn is_reported(&self) -> bool {
+        self.status.observed_generation == self.generation
     }
 
     pub fn is_left_out(&self) -> bool {
-        matches!(self.ready()["reason"].text(), OVER_LIMIT | EXCLUDED_NAMESPACE)
+        self.status.ready().is_some_and(|ready| matches!(ready.reason.as_str(), OVER_LIMIT | EXCLUDED_NAMESPACE))
     }
 
-    /// Of `namespace`, or else of the whole cluster. Without the CRD there are none.
+    /// Of `namespace`, or else of the whole cluster. Deleting the CRD deletes them all.
     pub async fn list(client: &Client, namespace: Option<&str>) -> Result<Vec<Arc<Self>>, Error> {
         let (mut pages, mut all) =
             (Api::new(client, &Kind::PROTECTION, namespace).pages(Selector::default()), Vec::new());
@@ -86,9 +141,11 @@ pub fn assigned_by<'a>(stored: impl IntoIterator<Item = &'a Arc<Stored>>, object
 
 #[derive(Default)]
 struct State {
-    /// False before the first list, and while we lack the right to one. The index then stays as it last was.
+    /// False before the first list.
     is_complete: bool,
     by_key: BTreeMap<Key, Arc<Stored>>,
+    /// Made when it is first asked for after a change.
+    view: OnceLock<View>,
 }
 
 #[derive(Default)]
@@ -112,14 +169,27 @@ impl Protections {
 
     /// For an object that the API server says is named by a Protection, which this replica may not have seen yet.
     pub async fn assigned_live(&self, object: &Value) -> Result<Option<Assigned>, Error> {
+        self.assigned_in(object, None).await
+    }
+
+    /// Like `assigned`, but no older than the `view` of the webhook that was called. Without one, the index will do only
+    /// if it protects the object.
+    pub async fn assigned_in(&self, object: &Value, view: Option<View>) -> Result<Option<Assigned>, Error> {
+        let is_current = view.map(|view| self.has(view));
         let known = self.assigned(object);
-        let will_do = self.state.read().is_complete && known.as_ref().is_some_and(Assigned::protects);
+        let will_do = is_current.unwrap_or_else(|| known.as_ref().is_some_and(Assigned::protects));
         match self.watcher.as_ref().filter(|_| !will_do && !object.namespace().is_empty()) {
             Some(watcher) => {
                 Ok(assigned_by(&Stored::list(&watcher.clients.calls, Some(object.namespace())).await?, object))
             }
             None => Ok(known),
         }
+    }
+
+    /// Whether the index is just what `view` stands for.
+    pub fn has(&self, view: View) -> bool {
+        let state = self.state.read();
+        state.is_complete && *state.view.get_or_init(|| View::of(state.by_key.values())) == view
     }
 
     /// Fires when any Protection changes, and when the index becomes complete.
@@ -144,70 +214,22 @@ impl Protections {
             .collect()
     }
 
-    /// Keeps the index current. An install without the CRD or its rights is no fault, so it watches only when it can.
+    /// Keeps the index current.
     pub async fn follow(self: Arc<Self>) {
         let Some(watcher) = &self.watcher else { return std::future::pending().await };
-        let mut retry = ASK_AGAIN;
-        loop {
-            match may_watch(&watcher.clients.calls).await {
-                Ok(()) => {
-                    retry.reset();
-                    self.watch_while_possible(watcher).await;
-                }
-                Err(error) if error.is_not_found() => self.complete(BTreeMap::new()),
-                Err(error) if error.is_forbidden() => self.state.write().is_complete = false,
-                Err(_) => {}
+        let on_change = |change: Change<Arc<Stored>>| {
+            let mut state = self.state.write();
+            match change {
+                Change::Put(key, stored) => _ = state.by_key.insert(key, stored),
+                Change::Remove(key) => _ = state.by_key.remove(&key),
+                Change::Synced => state.is_complete = true,
+                Change::Forbidden => return,
             }
-            tokio::time::sleep(retry.after_failure()).await;
-        }
-    }
-
-    async fn watch_while_possible(&self, watcher: &Watcher) {
-        // Only a whole list replaces the index, which may hold what an earlier watch saw.
-        let mut first_list = Some(BTreeMap::new());
-        let watch = watcher.follow(Kind::PROTECTION, None, "", |change| match (change, &mut first_list) {
-            (Change::Put(key, stored), Some(list)) => _ = list.insert(key, stored),
-            (Change::Remove(key), Some(list)) => _ = list.remove(&key),
-            (Change::Put(key, stored), None) => self.edit(|state| _ = state.by_key.insert(key, stored)),
-            (Change::Remove(key), None) => self.edit(|state| _ = state.by_key.remove(&key)),
-            (Change::Synced, list) => match list.take() {
-                Some(list) => self.complete(list),
-                None => self.edit(|state| state.is_complete = true),
-            },
-            (Change::Forbidden, _) => self.state.write().is_complete = false,
-        });
-        let impossible = async {
-            loop {
-                tokio::time::sleep(CRD_CHECK).await;
-                if may_watch(&watcher.clients.calls)
-                    .await
-                    .is_err_and(|error| error.is_not_found() || error.is_forbidden())
-                {
-                    return;
-                }
+            state.view.take();
+            if state.is_complete {
+                self.changed.send_replace(());
             }
         };
-        tokio::select! {
-            () = watch => {}
-            () = impossible => {}
-        }
+        watcher.follow(Kind::PROTECTION, None, "", on_change).await;
     }
-
-    fn edit(&self, edit: impl FnOnce(&mut State)) {
-        edit(&mut self.state.write());
-        self.changed.send_replace(());
-    }
-
-    /// Hearing again that there are none wakes nobody.
-    fn complete(&self, by_key: BTreeMap<Key, Arc<Stored>>) {
-        let is_known = by_key.is_empty() && self.all().is_some_and(|all| all.is_empty());
-        if !is_known {
-            self.edit(|state| *state = State { is_complete: true, by_key });
-        }
-    }
-}
-
-async fn may_watch(client: &Client) -> Result<(), Error> {
-    let names = Selector { metadata_only: true, ..Selector::default() };
-    Api::new(client, &Kind::PROTECTION, None).pages(names).of_size(1).next().await.map(drop)
 }

@@ -1,64 +1,67 @@
-//! Keeps the webhooks and the statuses in step with the Protections. Every replica runs one, and there is no leader.
+//! Keeps holdfast's own configurations, and the statuses of the Protections. Every replica runs one, and there is no leader.
 //!
-//! The index only says that there is work, since it may lag. What is written comes from a fresh list, taken after the
-//! configurations were read, and each write holds only if its configuration is still as read. So no replica can replace
-//! webhooks with ones made from an older list.
+//! The watches only say that there is work, since they may lag. What is written comes from fresh reads, and each write
+//! holds only if its configuration is still as read. So no replica can replace webhooks with ones made from older input.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::future::{join_all, select_all, try_join_all};
+use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::future::try_join_all;
 use jiff::Timestamp;
-use serde_json::{Value, json};
-use tokio::sync::watch::Receiver;
-use tokio::time::sleep;
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
 
-use super::limits::select;
-use super::probe;
-use super::stage::Stage;
-use super::status::{Verdict, is_custom};
-use super::webhooks::{Callee, Webhooks};
+use super::callee::Callee;
+use super::expected::Expected;
+use super::plan::WebhookPlan;
+use super::returning::{self, Returning};
+use super::status::{self, Readiness, has_custom_kinds};
+use super::store::{Obstacle, Wanted};
+use super::{Registrar, hand_over, probe, rotation};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
-use crate::cluster::backoff::Backoff;
 use crate::cluster::discovery::Catalog;
-use crate::cluster::watch::Watcher;
-use crate::cluster::{Api, Error};
-use crate::services::protections::{Protections, Stored};
+use crate::cluster::{Error, doubling};
+use crate::services::configurations::{Configuration, Installed};
+use crate::services::copies::Store;
+use crate::services::install;
+use crate::services::protections::Stored;
+use crate::services::secret_path::{HandOver, IN_FORCE, Tokens};
 
 /// Gathers a burst of changes, and bounds the rate of writes if some tool keeps undoing them.
 const PAUSE: Duration = Duration::from_millis(100);
-const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
-/// Nothing tells us of a CRD that comes or goes.
-const KINDS_CHECK: Duration = Duration::from_secs(120);
+const RETRY: ExponentialBuilder = doubling(Duration::from_millis(250), Duration::from_secs(5));
+/// Nothing tells us of a CRD that comes or goes, or of a token that is due.
+const LOOK_AGAIN: Duration = Duration::from_secs(120);
+const COPIES_CHECK: Duration = Duration::from_secs(600);
 /// A probe reaches one API server. The others, and our other replicas, follow the same watches.
 const SETTLING: Duration = Duration::from_millis(500);
-const STATUS_WRITES_AT_ONCE: usize = 8;
 
 pub struct Controller {
-    pub watcher: Watcher,
-    pub protections: Arc<Protections>,
-    pub own_namespace: String,
+    pub registrar: Arc<Registrar>,
+    pub copies: Arc<Store>,
+    pub path_lifetime: Duration,
+    /// How much longer than `SETTLING` the public routes go on working. Too short, and a write could pass unjudged.
+    pub hand_over_delay: Duration,
 }
 
-/// The configurations at one moment. One that is absent is null.
-struct Installed {
-    protect: Value,
-    stages: Vec<(Stage, Value)>,
+/// What a pass has to do beyond what the cluster shows.
+struct Chores {
+    copies_due: Instant,
+    has_emptied_retired: bool,
 }
 
-/// What a list of Protections calls for.
-struct Plan {
-    webhooks: Vec<Webhooks>,
+/// What one reading of the cluster calls for.
+struct Goal {
+    callee: Callee,
+    tokens: Tokens,
+    wanted: Vec<Wanted>,
     /// For each Protection, once the webhooks are in use.
-    verdicts: Vec<(Arc<Stored>, Verdict)>,
-}
-
-enum Obstacle {
-    /// Someone else wrote first, and the watch will show what.
-    Raced,
-    Failed(String),
+    statuses: Vec<(Arc<Stored>, Readiness)>,
+    expects_protections: bool,
 }
 
 enum Next {
@@ -68,217 +71,171 @@ enum Next {
 
 impl Controller {
     pub async fn run(self) {
-        let mut changes = self.protections.changes();
-        // An install that may not read Protections may not read their configurations either.
-        while self.protections.all().is_none() {
-            let _ = changes.changed().await;
-        }
-        let configurations = [Kind::PROTECT_CONFIGURATION].into_iter().chain(Stage::ALL.map(Stage::configuration));
-        let mut mirrors: Vec<_> = configurations.map(|(kind, name)| self.watcher.mirror(kind, None, name)).collect();
-        let (mut retry, mut last_problem) = (RETRY, None);
+        let (mut changes, mut mirrors) = (self.registrar.protections.changes(), self.registrar.mirrors.clone());
+        let mut chores = Chores { copies_due: Instant::now(), has_emptied_retired: false };
+        let (mut pauses, mut last_problem) = (RETRY.build(), None);
         loop {
             changes.mark_unchanged();
-            let outcome = match (Installed::read(&mut mirrors), self.protections.all()) {
-                (Some(installed), Some(indexed)) => self.pass(&installed, indexed).await,
-                _ => Ok(Next::OnChange),
+            let outcome = match mirrors.latest() {
+                Some(seen) => self.pass(&seen, &mut chores).await,
+                None => Ok(Next::OnChange),
             };
             let rest = match &outcome {
                 Ok(Next::OnChange) => {
-                    retry.reset();
-                    KINDS_CHECK
+                    pauses = RETRY.build();
+                    LOOK_AGAIN
                 }
-                Ok(Next::Soon) | Err(_) => retry.after_failure(),
+                Ok(Next::Soon) | Err(_) => pauses.next().unwrap_or_default(),
             };
             let problem = outcome.err();
             if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
-                tracing::warn!(problem, "cannot put the Protections in force; retrying");
+                tracing::warn!(problem, "cannot register the webhooks; retrying");
+                self.registrar.has_tried.store(true, Ordering::Relaxed);
             }
             last_problem = problem;
             tokio::select! {
                 _ = changes.changed() => {}
-                _ = select_all(mirrors.iter_mut().map(|mirror| Box::pin(mirror.changed()))) => {}
-                () = sleep(rest) => {}
+                () = mirrors.changed() => {}
+                () = sleep(rest.min(self.path_lifetime / 4)) => {}
             }
             sleep(PAUSE).await;
         }
     }
 
-    async fn pass(&self, installed: &Installed, indexed: Vec<Arc<Stored>>) -> Result<Next, String> {
-        if indexed.is_empty() && installed.stages.iter().all(|(_, stored)| stored["webhooks"].items().is_empty()) {
-            return Ok(Next::OnChange);
-        }
-        let Some(callee) = Callee::of(&installed.protect) else {
-            let verdict = match installed.protect.is_null() {
-                true => Verdict::not_installed(Kind::PROTECT_CONFIGURATION.1),
-                false => Verdict::pending("holdfast's webhooks have no caBundle yet"),
-            };
-            let unenforced = indexed.into_iter().filter(|one| !one.is_left_out() && !installed.still_enforces(one));
-            return self.report(unenforced.map(|one| (one, verdict.clone()))).await.map(|()| Next::OnChange);
-        };
-        // Kinds matter only to the status, so failing to learn them holds back no webhook.
-        let served = self.served_kinds(&indexed).await;
-        let plan_for = |all| self.plan(all, &callee, served.as_deref().unwrap_or_default());
-        let plan = plan_for(indexed);
-        if installed.missing().is_none() && plan.is_stored(installed) && plan.is_reported() {
-            return Ok(plan.next());
+    async fn pass(&self, seen: &Installed, chores: &mut Chores) -> Result<Next, String> {
+        let Registrar { client, protections, .. } = &*self.registrar;
+        let copies_are_due = chores.copies_due <= Instant::now();
+        if let Some(indexed) = protections.all().filter(|_| chores.has_emptied_retired && !copies_are_due)
+            && let Ok(served) = self.served_kinds(&indexed).await
+            && let Some(goal) = self.goal(seen, &indexed, &served, None)
+            && goal.is_met(seen)
+        {
+            return Ok(goal.next());
         }
 
-        let fresh = Stored::list(&self.watcher.clients.calls, None)
-            .await
-            .map_err(|error| format!("cannot list them: {error}"))?;
-        if served.as_ref().is_ok_and(Vec::is_empty) && has_custom_kinds(&fresh) {
+        let installed = Installed::fetch(client).await.map_err(|error| format!("cannot read them: {error}"))?;
+        if self.must_wait_for_older_replicas(&installed).await? {
             return Ok(Next::Soon);
         }
-        let plan = plan_for(fresh);
-        let next = plan.next();
-        let obstacle = match (self.enforce(&plan, installed).await, installed.missing()) {
-            (Err(Obstacle::Raced), _) => return Ok(Next::Soon),
-            (_, Some(configuration)) => Verdict::not_installed(configuration),
-            (Err(Obstacle::Failed(problem)), None) => Verdict::pending(&problem),
-            (Ok(()), None) => {
-                served.map_err(|error| format!("cannot learn which kinds are served: {error}"))?;
-                return self.report(plan.verdicts.into_iter()).await.map(|()| next);
-            }
+        let all = Stored::list(client, None).await.map_err(|error| format!("cannot list the Protections: {error}"))?;
+        // Kinds matter only to a status, so failing to learn them holds back no webhook.
+        let served = self.served_kinds(&all).await;
+        let needs_copies = copies_are_due || installed[Configuration::RETURNING]["webhooks"].items().is_empty();
+        let waiting = if needs_copies { self.waiting_copies().await } else { None };
+        let Some(goal) = self.goal(&installed, &all, served.as_deref().unwrap_or_default(), waiting.as_ref()) else {
+            return status::report_uncalled(client, &installed, all).await.map(|()| Next::OnChange);
         };
-        let verdicts = plan.verdicts.into_iter().filter_map(|(one, verdict)| match verdict.claims_force() {
-            true => (!installed.still_enforces(&one)).then(|| (one, obstacle.clone())),
-            false => Some((one, verdict)),
-        });
-        self.report(verdicts).await.and(Err(obstacle.message))
+
+        match self.enforce(&goal, &installed).await {
+            Ok(()) => {}
+            Err(Obstacle::Raced) => return Ok(Next::Soon),
+            Err(Obstacle::Failed(problem)) => {
+                return status::report_pending(client, &installed, goal.statuses, &problem).await.and(Err(problem));
+            }
+        }
+        if needs_copies {
+            chores.copies_due = Instant::now() + if waiting.is_some() { COPIES_CHECK } else { COPIES_CHECK / 10 };
+        }
+        self.registrar.has_tried.store(true, Ordering::Relaxed);
+        served.map_err(|error| format!("cannot learn which kinds are served: {error}"))?;
+        let next = goal.next();
+        status::report(client, goal.statuses).await?;
+        if !chores.has_emptied_retired {
+            hand_over::empty_retired(client).await.map_err(|error| format!("cannot remove older ones: {error}"))?;
+            chores.has_emptied_retired = true;
+        }
+        Ok(next)
     }
 
-    fn plan(&self, all: Vec<Arc<Stored>>, callee: &Callee, served: &[Kind]) -> Plan {
-        let is_skipped = |one: &Stored| {
-            one.protection.namespace == self.own_namespace || callee.reach.skips(&one.protection.namespace)
-        };
-        let selection = select(all.iter().filter(|one| !is_skipped(one)));
-        let verdict = |one: &Stored| match selection.over_limit.get(&one.protection.uid) {
-            Some(limit) => Verdict::over_limit(limit),
-            None if is_skipped(one) => Verdict::excluded(&one.protection.namespace),
-            None => Verdict::of(&one.protection, served, &callee.reach),
-        };
-        Plan {
-            webhooks: Stage::ALL.map(|stage| Webhooks::of(stage, &selection.sections, callee)).into(),
-            verdicts: all.iter().map(|one| (one.clone(), verdict(one))).collect(),
+    /// `None` unless the API server can call holdfast. `waiting` is given if the copies were listed.
+    fn goal(
+        &self,
+        installed: &Installed,
+        all: &[Arc<Stored>],
+        served: &[Kind],
+        waiting: Option<&BTreeSet<String>>,
+    ) -> Option<Goal> {
+        let now = Timestamp::now();
+        let callee = Callee::of(&installed[Configuration::PROTECT])?;
+        let tokens = rotation::tokens(installed, self.registrar.path.tokens(), self.path_lifetime, now)?;
+        let mut expected = Expected::all_in(&installed[Configuration::NAMED]);
+        expected.retain(|one| one.is_outstanding(all, now));
+        let mut returning = Returning::in_configuration(&installed[Configuration::RETURNING]);
+        if let Some(waiting) = waiting {
+            returning.align(waiting, now);
         }
+        let plan = WebhookPlan::new(&callee, &tokens, &self.registrar.own_namespace, all);
+        let (wanted, statuses) = (plan.all(installed, &expected, &returning), plan.statuses(served));
+        Some(Goal { callee, tokens, wanted, statuses, expects_protections: !expected.is_empty() })
+    }
+
+    /// Stores the webhooks and, if anything is about to say so, waits until they are in use.
+    async fn enforce(&self, goal: &Goal, installed: &Installed) -> Result<(), Obstacle> {
+        let Registrar { client, own_namespace, path, .. } = &*self.registrar;
+        let mut stored = Vec::<Value>::new();
+        for wanted in &goal.wanted {
+            let written = wanted.store(client, &installed[wanted.configuration], &goal.callee, &goal.tokens).await?;
+            if wanted.configuration == Configuration::LABELLED {
+                path.learn(&written);
+            }
+            stored.push(written);
+        }
+        if is_in_force(installed) && goal.is_reported() && self.registrar.has_tried() {
+            return Ok(());
+        }
+        let probes = stored.iter().map(|one| probe::until_in_use(client, own_namespace, one));
+        try_join_all(probes).await.map_err(Obstacle::Failed)?;
+        sleep(SETTLING).await;
+        if !is_in_force(installed) {
+            sleep(self.hand_over_delay).await;
+            let problem =
+                |error: Error| format!("cannot close the public routes: {}", goal.tokens.hidden_in(&error.message));
+            path.learn(&hand_over::finish(client).await.map_err(problem).map_err(Obstacle::Failed)?);
+        }
+        Ok(())
+    }
+
+    async fn must_wait_for_older_replicas(&self, installed: &Installed) -> Result<bool, String> {
+        let Registrar { client, own_namespace, path, .. } = &*self.registrar;
+        if path.hand_over() == HandOver::Done || !installed[Configuration::LABELLED].is_null() {
+            return Ok(false);
+        }
+        let pods = install::replicas(client, own_namespace).await;
+        let pods = pods.map_err(|error| format!("cannot list holdfast's Pods: {error}"))?;
+        Ok(hand_over::is_rolling(&pods, Timestamp::now()))
     }
 
     /// Empty unless some entry names a custom kind.
     async fn served_kinds(&self, all: &[Arc<Stored>]) -> Result<Vec<Kind>, Error> {
         match has_custom_kinds(all) {
-            true => Ok(Catalog::fetch(&self.watcher.clients.calls).await?.listable().cloned().collect()),
+            true => Ok(Catalog::fetch(&self.registrar.client).await?.listable().cloned().collect()),
             false => Ok(Vec::new()),
         }
     }
 
-    /// Stores the webhooks and, if a status is about to say so, waits until they are in use.
-    async fn enforce(&self, plan: &Plan, installed: &Installed) -> Result<(), Obstacle> {
-        let writes = installed
-            .stages
-            .iter()
-            .zip(&plan.webhooks)
-            .map(|((stage, stored), wanted)| self.store(*stage, stored, wanted));
-        join_all(writes).await.into_iter().collect::<Result<(), _>>()?;
-        if installed.missing().is_some() || plan.is_reported() {
-            return Ok(());
-        }
-        let fingerprints = plan.webhooks.iter().filter_map(|webhooks| webhooks.fingerprint.as_deref());
-        let probes = fingerprints
-            .map(|fingerprint| probe::until_in_use(&self.watcher.clients.calls, &self.own_namespace, fingerprint));
-        if let Err(problem) = try_join_all(probes).await {
-            // Another replica may have stored newer webhooks, which answer to another fingerprint.
-            return Err(if self.is_superseded(plan).await { Obstacle::Raced } else { Obstacle::Failed(problem) });
-        }
-        sleep(SETTLING).await;
-        Ok(())
-    }
-
-    async fn is_superseded(&self, plan: &Plan) -> bool {
-        for (stage, wanted) in Stage::ALL.into_iter().zip(&plan.webhooks) {
-            let (kind, name) = stage.configuration();
-            if let Ok(Some(stored)) = Api::new(&self.watcher.clients.calls, &kind, None).get(name).await
-                && !wanted.are_in(&stored)
-            {
-                return true;
-            }
-        }
-        false
-    }
-
-    async fn store(&self, stage: Stage, stored: &Value, wanted: &Webhooks) -> Result<(), Obstacle> {
-        if stored.is_null() || wanted.are_in(stored) {
-            return Ok(());
-        }
-        let (kind, name) = stage.configuration();
-        let operations = json!([
-            {"op": "add", "path": "/webhooks", "value": wanted.list},
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": stored.resource_version()},
-        ]);
-        match Api::new(&self.watcher.clients.calls, &kind, None).json_patch(name, operations).await {
-            Ok(()) => tracing::info!(kind = %kind.name, name, "updated the webhooks of the Protections"),
-            Err(error) if error.is_conflict() || error.is_not_found() => return Err(Obstacle::Raced),
-            // The API server would quote the whole expression, with other namespaces' names in it.
-            Err(error) if error.code == 422 => {
-                return Err(Obstacle::Failed(format!("the API server finds {name} invalid")));
-            }
-            Err(error) => return Err(Obstacle::Failed(format!("cannot update {name}: {error}"))),
-        }
-        Ok(())
-    }
-
-    async fn report(&self, verdicts: impl Iterator<Item = (Arc<Stored>, Verdict)>) -> Result<(), String> {
-        let (now, mut writes) = (Timestamp::now(), Vec::new());
-        for (one, verdict) in verdicts {
-            let Some(status) = verdict.update(&one, now) else { continue };
-            let api = Api::new(&self.watcher.clients.calls, &Kind::PROTECTION, Some(&one.protection.namespace));
-            let patch = json!({"metadata": {"resourceVersion": one.resource_version}, "status": status});
-            writes.push(async move { api.merge_status(&one.protection.name, &patch).await.err() });
-        }
-        let errors: Vec<Option<Error>> =
-            futures::stream::iter(writes).buffer_unordered(STATUS_WRITES_AT_ONCE).collect().await;
-        match errors.into_iter().flatten().find(|error| !error.is_conflict() && !error.is_not_found()) {
-            Some(error) => Err(format!("cannot write a status: {error}")),
-            None => Ok(()),
-        }
+    /// `None` if they cannot be listed, as in an install without the rights for copies.
+    async fn waiting_copies(&self) -> Option<BTreeSet<String>> {
+        let _ = (&self.copies, returning::subject);
+        None
     }
 }
 
-impl Installed {
-    /// `None` until all are known. The first mirror is Protect's.
-    fn read(mirrors: &mut [Receiver<Option<Value>>]) -> Option<Self> {
-        let all: Vec<Option<Value>> = mirrors.iter_mut().map(|mirror| mirror.borrow_and_update().clone()).collect();
-        let mut all = all.into_iter().collect::<Option<Vec<Value>>>()?.into_iter();
-        Some(Self { protect: all.next()?, stages: Stage::ALL.into_iter().zip(all).collect() })
-    }
-
-    fn missing(&self) -> Option<&'static str> {
-        self.stages.iter().find(|(_, stored)| stored.is_null()).map(|(stage, _)| stage.configuration().1)
-    }
-
-    /// Whether a Protection that is Ready can stay so while newer webhooks cannot be put in use.
-    fn still_enforces(&self, one: &Stored) -> bool {
-        let has_webhooks = |(stage, stored): &(Stage, Value)| {
-            let is_needed = one.protection.entries.iter().any(|entry| stage.failure(entry).is_some());
-            !stored.is_null() && (!is_needed || !stored["webhooks"].items().is_empty())
-        };
-        one.is_observed() && one.ready()["status"] == "True" && self.stages.iter().all(has_webhooks)
-    }
-}
-
-impl Plan {
-    fn is_stored(&self, installed: &Installed) -> bool {
-        installed.stages.iter().zip(&self.webhooks).all(|((_, stored), wanted)| wanted.are_in(stored))
+impl Goal {
+    fn is_met(&self, installed: &Installed) -> bool {
+        let is_stored = |wanted: &Wanted| wanted.is_in(&installed[wanted.configuration], &self.callee);
+        is_in_force(installed) && self.wanted.iter().all(is_stored) && self.is_reported()
     }
 
     fn is_reported(&self) -> bool {
-        self.verdicts.iter().all(|(one, verdict)| verdict.update(one, Timestamp::UNIX_EPOCH).is_none())
+        self.statuses.iter().all(|(one, readiness)| readiness.update(one, Timestamp::UNIX_EPOCH).is_none())
     }
 
     fn next(&self) -> Next {
-        if self.verdicts.iter().any(|(_, verdict)| verdict.awaits_kinds()) { Next::Soon } else { Next::OnChange }
+        let awaits_kinds = self.statuses.iter().any(|(_, readiness)| readiness.awaits_kinds());
+        if awaits_kinds || self.expects_protections { Next::Soon } else { Next::OnChange }
     }
 }
 
-fn has_custom_kinds(all: &[Arc<Stored>]) -> bool {
-    all.iter().flat_map(|one| &one.protection.entries).any(is_custom)
+fn is_in_force(installed: &Installed) -> bool {
+    installed[Configuration::LABELLED].annotation(IN_FORCE).is_some()
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::patterns::Patterns;
-use super::stage::{Failure, Stage};
+use super::stage::Stage;
 use crate::services::protections::Stored;
 use crate::settings::protection::{MAX_ENTRIES, Protection};
 
@@ -19,7 +19,7 @@ const MAX_BYTES_WITH_A_NEW_ONE: usize = 1_100_000;
 /// The Protections of one namespace, as patterns.
 #[derive(Default)]
 pub struct Section {
-    patterns: Vec<(Stage, Failure, Patterns)>,
+    patterns: Vec<(Stage, Patterns)>,
     /// What it takes of the configuration that it takes most of.
     bytes: usize,
 }
@@ -34,16 +34,12 @@ impl Section {
         protections.sort_by_key(|protection| &protection.name);
         let mut section = Self::default();
         for stage in Stage::ALL {
-            let mut bytes = 0;
-            for failure in Failure::BOTH {
-                let Some(patterns) = Patterns::of(namespace, &protections, stage, failure) else { continue };
-                let custom_groups = patterns.resources.iter().filter(|(_, resource)| *resource == "*");
-                // The selector names the namespace too, and a rule each custom group.
-                bytes += patterns.item.len() + namespace.len() + 4;
-                bytes += custom_groups.map(|(group, _)| group.len() + 2).sum::<usize>();
-                section.patterns.push((stage, failure, patterns));
-            }
-            section.bytes = section.bytes.max(bytes);
+            let Some(patterns) = Patterns::of(namespace, &protections, stage) else { continue };
+            // The selector names the namespace too, and a rule each custom group.
+            let custom_groups = patterns.resources.iter().filter(|(_, resource)| *resource == "*");
+            let in_rules: usize = custom_groups.map(|(group, _)| group.len() + 2).sum();
+            section.bytes = section.bytes.max(patterns.item.len() + namespace.len() + 4 + in_rules);
+            section.patterns.push((stage, patterns));
         }
         if section.bytes > MAX_NAMESPACE_BYTES {
             let limit = MAX_NAMESPACE_BYTES / 1000;
@@ -52,8 +48,8 @@ impl Section {
         Ok(section)
     }
 
-    pub fn patterns(&self, stage: Stage, failure: Failure) -> Option<&Patterns> {
-        self.patterns.iter().find(|found| (found.0, found.1) == (stage, failure)).map(|(.., patterns)| patterns)
+    fn patterns(&self, stage: Stage) -> Option<&Patterns> {
+        self.patterns.iter().find(|(own, _)| *own == stage).map(|(_, patterns)| patterns)
     }
 }
 
@@ -71,6 +67,13 @@ pub struct Selection {
     pub over_limit: HashMap<String, String>,
 }
 
+impl Selection {
+    /// By namespace.
+    pub fn patterns(&self, stage: Stage) -> BTreeMap<&str, &Patterns> {
+        self.sections.iter().filter_map(|(name, section)| Some((name.as_str(), section.patterns(stage)?))).collect()
+    }
+}
+
 /// Who gets room first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Seniority {
@@ -81,7 +84,7 @@ enum Seniority {
 
 impl Seniority {
     fn of(stored: &Stored) -> Self {
-        match (stored.ready().is_null() || stored.is_left_out(), stored.is_observed()) {
+        match (stored.status.ready().is_none() || stored.is_left_out(), stored.is_reported()) {
             (true, _) => Self::New,
             (false, false) => Self::Edited,
             (false, true) => Self::InForce,

@@ -11,28 +11,16 @@
 
 use std::collections::BTreeSet;
 
-use super::stage::{Failure, Stage};
+use super::stage::{Claim, Stage};
 use crate::settings::protection::{
     Entry, HELM_RELEASE_PREFIX, LEADER_ANNOTATION, Protection, ROOT_CA, SPARED_SECRET_TYPES,
 };
 
-/// What an entry says to one webhook about the objects that it names.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Claim {
-    ThisWebhook,
-    /// The one that fails the other way.
-    OtherWebhook,
-    /// The entry has no work for this stage, though a later Protection may.
-    None,
-}
-
-impl Claim {
-    fn tail(self) -> &'static str {
-        match self {
-            Self::ThisWebhook => "//!",
-            Self::OtherWebhook => "//",
-            Self::None => "/",
-        }
+fn tail(claim: Claim) -> &'static str {
+    match claim {
+        Claim::Asked => "//!",
+        Claim::Spared => "//",
+        Claim::None => "/",
     }
 }
 
@@ -47,20 +35,15 @@ pub struct Patterns {
 
 impl Patterns {
     /// `protections` are those of `namespace`, by name. `None` if they have nothing for this webhook.
-    pub fn of(namespace: &str, protections: &[&Protection], stage: Stage, failure: Failure) -> Option<Self> {
-        let claim = |entry: &Entry| match stage.failure(entry) {
-            Some(own) if own == failure => Claim::ThisWebhook,
-            Some(_) => Claim::OtherWebhook,
-            None => Claim::None,
-        };
+    pub fn of(namespace: &str, protections: &[&Protection], stage: Stage) -> Option<Self> {
         // From the last entry to the first: one that is not for this webhook matters only if it hides one that does.
         let (mut needed, mut expressions) = (Vec::<(&Entry, Claim)>::new(), Vec::new());
         for protection in protections.iter().rev() {
             let own_start = needed.len();
             for entry in protection.entries.iter().rev() {
-                let claim = claim(entry);
+                let claim = stage.claim(protection, entry);
                 let hidden = if claim == Claim::None { &needed[own_start..] } else { &needed[..] };
-                if claim == Claim::ThisWebhook || hidden.iter().any(|(later, _)| entry.may_overlap(later)) {
+                if claim == Claim::Asked || hidden.iter().any(|(later, _)| entry.may_overlap(later)) {
                     needed.push((entry, claim));
                 }
             }
@@ -73,7 +56,7 @@ impl Patterns {
             (entry.target.group.clone().unwrap_or_else(|| "*".into()), entry.target.resource.unwrap_or("*"))
         };
         let resources: BTreeSet<_> =
-            needed.iter().filter(|(_, claim)| *claim == Claim::ThisWebhook).map(|(entry, _)| resource(entry)).collect();
+            needed.iter().filter(|(_, claim)| *claim == Claim::Asked).map(|(entry, _)| resource(entry)).collect();
         // A namespace's name is a DNS label, which needs no escaping.
         (!resources.is_empty()).then(|| Self { item: format!("'{namespace}':[{}]", expressions.join(",")), resources })
     }
@@ -118,7 +101,7 @@ fn alternative(run: &[(&Entry, Claim)]) -> Option<String> {
         names.push(format!("%?(?:{})", exact.join("|")));
     }
     let group = first.target.group.as_deref().map_or("[^/]*".into(), escaped);
-    Some(format!("{group}/{}/(?:{}){}", escaped(&first.target.kind), names.join("|"), claim.tail()))
+    Some(format!("{group}/{}/(?:{}){}", escaped(&first.target.kind), names.join("|"), tail(*claim)))
 }
 
 /// Only `*` keeps a meaning, and nothing is left that could end a CEL string.

@@ -1,78 +1,58 @@
 //! The points in a request at which holdfast is asked about a named object.
 //!
-//! Each has a configuration of its own. So one write moves an object between failing open and closed, with no moment in
-//! which it is reviewed twice or not at all, and a name takes room only once in each.
+//! Each is in another configuration, so that a name takes room only once in each.
 
-use crate::base::kind::Kind;
 use crate::settings::keys;
-use crate::settings::protection::Entry;
+use crate::settings::protection::{Entry, Protection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
-    MutateCreate,
-    MutateUpdate,
-    ValidateUpdate,
-    ValidateDelete,
+    /// All that Protect does. It has the secret path, and fails open.
+    Work,
+    /// These three are public, and fail closed. They are what stops a write while holdfast is down.
+    CheckCreate,
+    CheckUpdate,
+    CheckDelete,
     Reload,
 }
 
-/// What becomes of a request while holdfast is down.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Failure {
-    Closed,
-    Open,
-}
-
-impl Failure {
-    pub const BOTH: [Self; 2] = [Self::Closed, Self::Open];
+/// What an entry says to one stage about the objects that it names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Claim {
+    Asked,
+    /// Not asked, whatever a later Protection says.
+    Spared,
+    /// The entry has nothing to say, though a later Protection may.
+    None,
 }
 
 impl Stage {
-    pub const ALL: [Self; 5] =
-        [Self::MutateCreate, Self::MutateUpdate, Self::ValidateUpdate, Self::ValidateDelete, Self::Reload];
-
-    pub fn configuration(self) -> (Kind, &'static str) {
-        match self {
-            Self::MutateCreate => Kind::ASSIGNED_CREATE,
-            Self::MutateUpdate => Kind::ASSIGNED_UPDATE,
-            Self::ValidateUpdate => Kind::ASSIGNED_UPDATE_CHECK,
-            Self::ValidateDelete => Kind::ASSIGNED_DELETE,
-            Self::Reload => Kind::ASSIGNED_RELOAD,
-        }
-    }
-
-    pub fn mutates(self) -> bool {
-        self.configuration().0 == Kind::MUTATING_WEBHOOKS
-    }
-
-    pub fn route(self) -> &'static str {
-        match self {
-            Self::MutateCreate | Self::MutateUpdate => "/mutate/protect/assigned",
-            Self::ValidateUpdate | Self::ValidateDelete => "/validate/protect/assigned",
-            Self::Reload => "/mutate/reload/inherited",
-        }
-    }
+    pub const ALL: [Self; 5] = [Self::Work, Self::CheckCreate, Self::CheckUpdate, Self::CheckDelete, Self::Reload];
 
     pub fn operations(self) -> &'static [&'static str] {
         match self {
-            Self::MutateCreate => &["CREATE"],
-            Self::MutateUpdate | Self::ValidateUpdate => &["UPDATE"],
-            Self::ValidateDelete => &["DELETE"],
+            Self::Work => &["CREATE", "UPDATE", "DELETE"],
+            Self::CheckCreate => &["CREATE"],
+            Self::CheckUpdate => &["UPDATE"],
+            Self::CheckDelete => &["DELETE"],
             Self::Reload => &["CREATE", "UPDATE"],
         }
     }
 
-    /// `None` if this stage has no work for `entry`.
-    pub fn failure(self, entry: &Entry) -> Option<Failure> {
+    pub fn claim(self, protection: &Protection, entry: &Entry) -> Claim {
         let (on_overwrite, on_delete) = (entry.get(keys::ON_OVERWRITE), entry.get(keys::ON_DELETE));
-        let closed = match self {
-            Self::Reload => return entry.reloads().then_some(Failure::Open),
-            _ if entry.get(keys::PROTECT)? == "disabled" => false,
-            // A CREATE overwrites nothing, unless it is to get back what a delete saved.
-            Self::MutateCreate => on_delete == Some("keep"),
-            Self::MutateUpdate | Self::ValidateUpdate => on_overwrite != Some("warn"),
-            Self::ValidateDelete => on_overwrite != Some("warn") || matches!(on_delete, Some("keep" | "deny")),
+        let is_asked = match self {
+            Self::Work if entry.protects() => true,
+            _ if protection.observe => return Claim::None,
+            Self::Reload if entry.reloads() => true,
+            Self::Work | Self::Reload => return Claim::None,
+            _ if !entry.protects() => return Claim::None,
+            _ if entry.get(keys::PROTECT) == Some("disabled") => false,
+            // A CREATE overwrites nothing, unless it must get back what a delete saved.
+            Self::CheckCreate => on_delete == Some("keep"),
+            Self::CheckUpdate => on_overwrite != Some("warn"),
+            Self::CheckDelete => on_overwrite != Some("warn") || matches!(on_delete, Some("keep" | "deny")),
         };
-        Some(if closed { Failure::Closed } else { Failure::Open })
+        if is_asked { Claim::Asked } else { Claim::Spared }
     }
 }

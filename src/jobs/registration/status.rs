@@ -1,25 +1,33 @@
 //! A Protection's status, in kstatus conventions.
 
+use std::sync::Arc;
+
+use futures::StreamExt;
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use kube::Client;
+use serde_json::json;
 
 use crate::base::kind::Kind;
-use crate::base::object::time_text;
+use crate::base::object::{Object, time_text};
 use crate::base::text::{clipped, listed};
-use crate::services::protections::{EXCLUDED_NAMESPACE, OVER_LIMIT, Stored};
+use crate::cluster::{Api, Error};
+use crate::services::configurations::{Configuration, Installed};
+use crate::services::protections::{Condition, EXCLUDED_NAMESPACE, OVER_LIMIT, Status, Stored};
 use crate::services::reach::Reach;
 use crate::settings::protection::{Entry, Protection};
 
 const IN_FORCE: &str = "InForce";
+const OBSERVING: &str = "Observing";
+const WRITES_AT_ONCE: usize = 8;
 
 /// The reason and the message of the `Ready` condition.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
+pub struct Readiness {
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Verdict {
+impl Readiness {
     pub fn excluded(namespace: &str) -> Self {
         Self { reason: EXCLUDED_NAMESPACE, message: format!("holdfast protects nothing in the namespace {namespace}") }
     }
@@ -28,12 +36,13 @@ impl Verdict {
         Self { reason: OVER_LIMIT, message: format!("no entry is in force, since {limit}") }
     }
 
-    pub fn not_installed(configuration: &str) -> Self {
+    fn not_installed() -> Self {
+        let configuration = Configuration::PROTECT.name;
         let message = format!("the webhook configuration {configuration} is missing; apply holdfast's manifests again");
         Self { reason: "NotInstalled", message }
     }
 
-    pub fn pending(problem: &str) -> Self {
+    fn pending(problem: &str) -> Self {
         Self { reason: "Pending", message: problem.into() }
     }
 
@@ -50,11 +59,14 @@ impl Verdict {
             return Self { reason: "GroupMissing", message };
         }
         let doubt = custom.find_map(|entry| doubt(entry, served));
-        doubt.unwrap_or_else(|| Self { reason: IN_FORCE, message: "the API server enforces every entry".into() })
+        doubt.unwrap_or_else(|| match protection.observe {
+            true => Self { reason: OBSERVING, message: "every entry is observed, and none is enforced".into() },
+            false => Self { reason: IN_FORCE, message: "the API server enforces every entry".into() },
+        })
     }
 
     /// Whether it says that the webhooks are in use, which a probe must first show.
-    pub fn claims_force(&self) -> bool {
+    fn claims_force(&self) -> bool {
         !matches!(self.reason, EXCLUDED_NAMESPACE | OVER_LIMIT)
     }
 
@@ -64,30 +76,80 @@ impl Verdict {
     }
 
     /// `None` if `stored` says this already.
-    pub fn update(&self, stored: &Stored, now: Timestamp) -> Option<Value> {
-        let ready = if self.reason == IN_FORCE { "True" } else { "False" };
-        let since = match stored.ready() {
-            before if before["status"] == ready => before["lastTransitionTime"].clone(),
-            _ => time_text(now).into(),
+    pub fn update(&self, stored: &Stored, now: Timestamp) -> Option<Status> {
+        let ready = if matches!(self.reason, IN_FORCE | OBSERVING) { "True" } else { "False" };
+        let unchanged = stored.status.ready().filter(|before| before.status == ready);
+        let condition = Condition {
+            name: "Ready".into(),
+            status: ready.into(),
+            reason: self.reason.into(),
+            message: clipped(&self.message, 2000).into(),
+            observed_generation: stored.generation,
+            last_transition_time: unchanged
+                .map_or_else(|| time_text(now), |before| before.last_transition_time.clone()),
         };
-        let status = json!({
-            "observedGeneration": stored.generation,
-            "entries": stored.protection.entries.len(),
-            "conditions": [{
-                "type": "Ready", "status": ready, "reason": self.reason, "message": clipped(&self.message, 2000),
-                "observedGeneration": stored.generation, "lastTransitionTime": since,
-            }],
-        });
+        let entries = stored.protection.entries.len();
+        let status = Status { observed_generation: stored.generation, entries, conditions: vec![condition] };
         (status != stored.status).then_some(status)
     }
 }
 
-pub fn is_custom(entry: &Entry) -> bool {
+pub async fn report(client: &Client, statuses: Vec<(Arc<Stored>, Readiness)>) -> Result<(), String> {
+    let (now, mut writes) = (Timestamp::now(), Vec::new());
+    for (one, readiness) in statuses {
+        let Some(status) = readiness.update(&one, now) else { continue };
+        let api = Api::new(client, &Kind::PROTECTION, Some(&one.protection.namespace));
+        let patch = json!({"metadata": {"resourceVersion": one.resource_version}, "status": status});
+        writes.push(async move { api.merge_status(&one.protection.name, &patch).await.err() });
+    }
+    let errors: Vec<Option<Error>> = futures::stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect().await;
+    match errors.into_iter().flatten().find(|error| !error.is_conflict() && !error.is_not_found()) {
+        Some(error) => Err(format!("cannot write a status: {error}")),
+        None => Ok(()),
+    }
+}
+
+/// For when the latest webhooks cannot be put in use. A Protection that the stored ones enforce stays Ready.
+pub async fn report_pending(
+    client: &Client,
+    installed: &Installed,
+    mut statuses: Vec<(Arc<Stored>, Readiness)>,
+    problem: &str,
+) -> Result<(), String> {
+    statuses.retain(|(one, readiness)| !readiness.claims_force() || !is_still_enforced(one, installed));
+    for (_, readiness) in statuses.iter_mut().filter(|(_, readiness)| readiness.claims_force()) {
+        *readiness = Readiness::pending(problem);
+    }
+    report(client, statuses).await
+}
+
+/// For when the API server cannot call holdfast at all.
+pub async fn report_uncalled(client: &Client, installed: &Installed, all: Vec<Arc<Stored>>) -> Result<(), String> {
+    let statuses = all.into_iter().filter(|one| !one.is_left_out()).map(|one| (one, Readiness::not_installed()));
+    match installed[Configuration::PROTECT].is_null() {
+        true => report(client, statuses.collect()).await,
+        false => {
+            report_pending(client, installed, statuses.collect(), "holdfast's webhooks have no caBundle yet").await
+        }
+    }
+}
+
+fn is_still_enforced(one: &Stored, installed: &Installed) -> bool {
+    one.is_reported()
+        && one.status.ready().is_some_and(|ready| ready.status == "True")
+        && Configuration::OWN.into_iter().all(|own| !installed[own]["webhooks"].items().is_empty())
+}
+
+pub fn has_custom_kinds(all: &[Arc<Stored>]) -> bool {
+    all.iter().flat_map(|one| &one.protection.entries).any(is_custom)
+}
+
+fn is_custom(entry: &Entry) -> bool {
     entry.target.resource.is_none()
 }
 
 /// The entry is in force all the same: it must not lapse when a second CRD takes its kind's name, nor wait for the first.
-fn doubt(entry: &Entry, served: &[Kind]) -> Option<Verdict> {
+fn doubt(entry: &Entry, served: &[Kind]) -> Option<Readiness> {
     let named: Vec<&Kind> = served.iter().filter(|kind| entry.target.is(kind.group(), &kind.name)).collect();
     let mut groups: Vec<&str> = named.iter().filter(|kind| kind.namespaced).map(|kind| kind.group()).collect();
     groups.sort_unstable();
@@ -97,5 +159,5 @@ fn doubt(entry: &Entry, served: &[Kind]) -> Option<Verdict> {
         (0, _) => ("KindNotServed", "that kind belongs to no namespace; label the object instead".into()),
         _ => ("AmbiguousKind", format!("it covers that kind in each of {}; set group", listed(groups))),
     };
-    Some(Verdict { reason, message: format!("{entry}: {problem}. The rest is in force") })
+    Some(Readiness { reason, message: format!("{entry}: {problem}. The rest is in force") })
 }

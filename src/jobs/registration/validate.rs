@@ -28,12 +28,26 @@ pub fn validate(review: &Review, neighbours: &[Arc<Stored>], reload_is_on: bool)
     }
     let warnings =
         protection.entries.iter().filter_map(|entry| Some(format!("{entry} {}", advice(entry, reload_is_on)?)));
-    Response::allow().with_warnings(warnings.take(10))
+    Response::allow()
+        .with_warnings(dropped(&Protection::read(&review.old_object), &protection).into_iter().chain(warnings.take(10)))
+}
+
+/// A second scan that is applied over the first would end its protection without a word.
+fn dropped(before: &Protection, after: &Protection) -> Option<String> {
+    let is_kept = |old: &Entry| {
+        after.entries.iter().any(|new| new.protects() && new.target.may_overlap(&old.target) && new.name == old.name)
+    };
+    let gone: Vec<String> = (before.entries.iter().filter(|old| old.protects() && !is_kept(old)))
+        .map(|old| format!("{} {}", old.target, old.name))
+        .collect();
+    let entries = if gone.len() == 1 { "entry" } else { "entries" };
+    (!gone.is_empty()).then(|| format!("this update drops the {entries} for {}", listed(&gone)))
 }
 
 fn advice(entry: &Entry, reload_is_on: bool) -> Option<&'static str> {
     let guards_nothing = entry.protect_settings().is_some_and(|settings| settings.fields.is_empty())
-        && entry.get(keys::PROTECT) != Some("disabled")
+        && !matches!(entry.get(keys::PROTECT), Some("disabled" | "generated"))
+        && entry.get(keys::GENERATED).is_none()
         && entry.get(keys::ON_DELETE) != Some("deny");
     if guards_nothing {
         Some("protects nothing: this kind has no default fields, so list them in fields")

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
@@ -12,10 +13,10 @@ use rustls::sign::CertifiedKey;
 
 use super::{Serving, Trust};
 use crate::base::certificate::Certificate;
-use crate::cluster::backoff::Backoff;
+use crate::cluster::doubling;
 
 /// It slows down only while the API server refuses our writes.
-const POLL: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(4));
+const POLL: ExponentialBuilder = doubling(Duration::from_secs(1), Duration::from_secs(4));
 
 pub struct Files {
     pub certificate: PathBuf,
@@ -52,7 +53,7 @@ impl Files {
     /// Serves `loaded`, and then each later pair that is whole. With `trust`, a pair waits until its CA is published.
     pub async fn keep(self, mut loaded: Loaded, trust: Option<Trust>, serving: Arc<Serving>) {
         let (mut served, mut served_authorities, mut last_problem) = (Vec::new(), Vec::new(), None);
-        let mut poll = POLL;
+        let mut poll = POLL.build();
         loop {
             let now = Timestamp::now();
             let mut current = loaded.authorities.iter().filter(|authority| authority.not_after > now);
@@ -67,9 +68,9 @@ impl Files {
                 None => Ok(()),
             };
             if published.is_ok() {
-                poll.reset();
+                poll = POLL.build();
             }
-            tokio::time::sleep(poll.after_failure()).await;
+            tokio::time::sleep(poll.next().unwrap_or_default()).await;
             let problem =
                 self.load().map(|fresh| loaded = fresh).and(published).err().map(|error| format!("{error:#}"));
             if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {

@@ -5,24 +5,24 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::authority::Authority;
-use super::{Address, Serving, Trust};
+use super::{Serving, Trust};
 use crate::base::certificate::Certificate;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
-use crate::cluster::Api;
-use crate::cluster::backoff::Backoff;
 use crate::cluster::watch::Watcher;
+use crate::cluster::{Api, doubling};
 
 const SECRET_NAME: &str = "holdfast-ca";
 /// How long every API server gets to learn of a new CA before a leaf depends on it.
 const SETTLING: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_secs(1);
 /// Between two steps. The first pause bounds the rate of writes if some tool keeps undoing them.
-const PAUSE: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(3));
+const PAUSE: ExponentialBuilder = doubling(Duration::from_millis(50), Duration::from_secs(3));
 
 struct Keeper {
     secrets: Api,
@@ -36,19 +36,12 @@ struct Keeper {
     successor: Option<(Certificate, Instant)>,
 }
 
-pub async fn keep(watcher: Watcher, namespace: String, address: Address, lifetime: Duration, serving: Arc<Serving>) {
+pub async fn keep(watcher: Watcher, namespace: String, trust: Trust, lifetime: Duration, serving: Arc<Serving>) {
     let mut mirror = watcher.mirror(Kind::SECRET, Some(namespace.clone()), SECRET_NAME);
     let secrets = Api::new(&watcher.clients.calls, &Kind::SECRET, Some(&namespace));
-    let mut keeper = Keeper {
-        secrets,
-        names: address.names(),
-        trust: Trust::watch(&watcher, address),
-        serving,
-        lifetime,
-        issuer: None,
-        successor: None,
-    };
-    let (mut last_problem, mut pause) = (None, PAUSE);
+    let mut keeper =
+        Keeper { secrets, names: trust.address().names(), trust, serving, lifetime, issuer: None, successor: None };
+    let (mut last_problem, mut pause) = (None, PAUSE.build());
     loop {
         let secret = mirror.borrow_and_update().clone();
         if let Some(secret) = secret {
@@ -59,9 +52,9 @@ pub async fn keep(watcher: Watcher, namespace: String, address: Address, lifetim
             last_problem = problem;
         }
         if last_problem.is_none() {
-            pause.reset();
+            pause = PAUSE.build();
         }
-        tokio::time::sleep(pause.after_failure()).await;
+        tokio::time::sleep(pause.next().unwrap_or_default()).await;
         tokio::select! {
             _ = mirror.changed() => {}
             () = keeper.trust.changed() => {}

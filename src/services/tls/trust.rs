@@ -2,22 +2,14 @@
 //!
 //! It patches that one field, and only when it must: other tools own the rest, and some clouds edit the selectors.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use kube::Client;
 use serde_json::{Value, json};
-use tokio::sync::watch::Receiver;
 
 use crate::base::certificate::Certificate;
-use crate::base::kind::Kind;
 use crate::base::object::Object;
-use crate::cluster::backoff::Backoff;
-use crate::cluster::watch::Watcher;
-use crate::cluster::{Api, Selector};
-
-const ASK_AGAIN: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(30));
+use crate::services::configurations::{Configuration, Mirrors};
 
 /// How the API server reaches us.
 #[derive(Clone, Debug)]
@@ -47,21 +39,20 @@ impl Address {
 pub struct Trust {
     client: Client,
     address: Address,
-    configurations: Vec<(Kind, Receiver<Option<Value>>)>,
+    configurations: Mirrors,
 }
 
 impl Trust {
-    pub fn watch(watcher: &Watcher, address: Address) -> Self {
-        let configurations =
-            Kind::OUR_CONFIGURATIONS.map(|(kind, name)| (kind.clone(), mirror(watcher, kind, name))).into();
-        Self { client: watcher.clients.calls.clone(), address, configurations }
+    pub fn new(client: Client, address: Address, configurations: Mirrors) -> Self {
+        Self { client, address, configurations }
+    }
+
+    pub fn address(&self) -> &Address {
+        &self.address
     }
 
     pub async fn changed(&mut self) {
-        futures::future::select_all(self.configurations.iter_mut().map(|(_, mirror)| Box::pin(mirror.changed())))
-            .await
-            .0
-            .ok();
+        self.configurations.changed().await;
     }
 
     /// Whether every webhook that calls us has `authority` in its bundle.
@@ -76,11 +67,12 @@ impl Trust {
 
     pub async fn publish(&self, wanted: &[Certificate], now: Timestamp) -> Result<()> {
         let mut outcome = Ok(());
-        for (kind, mirror) in &self.configurations {
+        // Registration copies the bundle into holdfast's own configurations.
+        for (one, mirror) in self.configurations.iter().filter(|(one, _)| Configuration::SHIPPED.contains(one)) {
             let patch = mirror.borrow().as_ref().and_then(|configuration| self.patch(configuration, wanted, now));
             let Some((name, operations)) = patch else { continue };
-            match Api::new(&self.client, kind, None).json_patch(&name, operations).await {
-                Ok(()) => tracing::info!(kind = %kind.name, name, "updated caBundle"),
+            match one.api(&self.client).json_patch(&name, operations).await {
+                Ok(()) => tracing::info!(kind = %one.kind().name, name, "updated caBundle"),
                 // Someone else wrote first, and the watch will show what.
                 Err(error) if error.is_conflict() || error.is_not_found() => {}
                 Err(error) => outcome = Err(error).with_context(|| format!("cannot update the caBundle of {name}")),
@@ -113,32 +105,6 @@ impl Trust {
             .filter(|(_, webhook)| self.address.is_called_by(webhook));
         ours.map(|(index, webhook)| (index, Certificate::all_in_base64(&webhook["clientConfig"]["caBundle"])))
     }
-}
-
-/// A configuration that we have no right to belongs to a part that this install lacks, as when only the image was
-/// upgraded. It counts as absent until the right comes. Protect's own are never optional.
-fn mirror(watcher: &Watcher, kind: Kind, name: &'static str) -> Receiver<Option<Value>> {
-    if name == Kind::PROTECT_CONFIGURATION.1 {
-        return watcher.mirror(kind, None, name);
-    }
-    let (watcher, (sender, receiver)) = (watcher.clone(), tokio::sync::watch::channel(None));
-    tokio::spawn(async move {
-        let (api, fields, mut retry) =
-            (Api::new(&watcher.clients.calls, &kind, None), format!("metadata.name={name}"), ASK_AGAIN);
-        while let Err(error) = api.list(Selector { fields: &fields, metadata_only: true, ..Selector::default() }).await
-        {
-            if error.is_forbidden() && sender.borrow().is_none() {
-                sender.send_replace(Some(Value::Null));
-            }
-            let pause = retry.after_failure();
-            tokio::time::sleep(if error.is_forbidden() { pause } else { pause.min(Duration::from_secs(1)) }).await;
-        }
-        let mut source = watcher.mirror(kind, None, name);
-        while source.changed().await.is_ok() {
-            sender.send_replace(source.borrow_and_update().clone());
-        }
-    });
-    receiver
 }
 
 /// `None` if `bundle` will do. A CA leaves only by expiring, since another replica may still serve under it. That also

@@ -90,7 +90,7 @@ webhooks:
     failurePolicy: Fail
     sideEffects: NoneOnDryRun
     {{ include "holdfast.timeout" (list . 10) }}
-    {{- include "holdfast.protectRules" (list . "UPDATE" "DELETE") | nindent 4 }}
+    {{- include "holdfast.protectRules" (list . "CREATE" "UPDATE" "DELETE") | nindent 4 }}
     objectSelector:
       matchExpressions:
         - {key: holdfast.dev/protect, operator: Exists}
@@ -107,5 +107,9 @@ webhooks:
         expression: >-
           !(request.resource.group + '/' + request.resource.resource in ['/pods', '/endpoints', 'apps/replicasets',
           'apps/controllerrevisions', 'discovery.k8s.io/endpointslices'])
+      - name: a-create-only-under-keep
+        expression: >-
+          request.operation != 'CREATE' || (request.resource.resource != 'persistentvolumeclaims'
+          && object.?metadata.?annotations[?'holdfast.dev/on-delete'].orValue('').matches('(?i)keep'))
       - name: something-changes
         expression: request.operation == 'DELETE' || object != oldObject

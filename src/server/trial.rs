@@ -8,6 +8,7 @@ use super::Options;
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::cluster::Api;
+use crate::services::configurations::Configuration;
 
 const MANAGER: &str = "holdfast-trial";
 const PROTECT: &str = include_str!("../../manifests/protect/webhooks.yaml");
@@ -32,8 +33,8 @@ pub async fn register(client: &Client, options: &Options, namespace: &str, url: 
         let shipped: Vec<Value> = serde_saphyr::from_str_multiple(&text.replace(super::DEFAULT_NAMESPACE, namespace))?;
         objects.extend(shipped.into_iter().filter(|_| wanted));
     }
-    for (kind, name) in Kind::OUR_CONFIGURATIONS {
-        let api = Api::new(client, &kind, None);
+    for shipped in Configuration::SHIPPED {
+        let (api, kind, name) = (shipped.api(client), shipped.kind(), shipped.name);
         let Some(existing) = api.get(name).await? else { continue };
         if existing["webhooks"].items().iter().any(|webhook| webhook["clientConfig"]["service"].is_object()) {
             bail!(

@@ -1,0 +1,143 @@
+//! One handler for each job: a review in, the job's decision out.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use axum::http::StatusCode;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+
+use super::Webhooks;
+use super::protect::{Facts, Step};
+use super::routes::Handler;
+use crate::admission::{Malformed, Response, Review, uid_of};
+use crate::jobs::hold::Admission;
+use crate::jobs::registration::Expected;
+use crate::jobs::{defer, registration};
+
+pub struct Answer {
+    pub status: StatusCode,
+    pub uid: String,
+    pub decision: Decision,
+}
+
+impl Answer {
+    /// For a body that was not read as far as its uid.
+    pub fn anonymous(status: StatusCode, response: Response) -> Self {
+        Self { status, uid: String::new(), decision: Decision::Final(response) }
+    }
+}
+
+pub enum Decision {
+    Final(Response),
+    /// The answer needs calls to the API server.
+    Pending(BoxFuture<'static, Response>),
+    Protect(Step),
+}
+
+impl Decision {
+    pub fn may_wait(&self) -> bool {
+        match self {
+            Self::Final(_) => false,
+            Self::Pending(_) | Self::Protect(Step::Asks(_)) => true,
+            Self::Protect(Step::Judged(verdict)) => verdict.errand.is_some(),
+        }
+    }
+}
+
+/// What becomes of a write whose review cannot be judged.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Unjudged {
+    Refused,
+    Passes,
+}
+
+impl Webhooks {
+    pub(super) fn answer(&self, handler: Handler, body: &[u8], facts: Option<&Facts>) -> Answer {
+        use Unjudged::{Passes, Refused};
+        match handler {
+            Handler::Protect(route) => guarded(Refused, Review::parse_lazily(body), |review| {
+                Decision::Protect(self.judge(route, review, facts))
+            }),
+            Handler::Hold { namespace_opted_in } => {
+                guarded(Passes, Review::parse(body), |review| self.hold(&review, namespace_opted_in))
+            }
+            Handler::Reload { opted_in } => {
+                guarded(Passes, Review::parse(body), |review| self.reload(review, opted_in))
+            }
+            Handler::Deferred => {
+                guarded(Refused, Review::parse(body), |review| Decision::Final(defer::validate(&review)))
+            }
+            Handler::Protection => guarded(Refused, Review::parse(body), |review| self.protection(&review)),
+            Handler::Probe { serial } => unread(body, StatusCode::OK, registration::answer_probe(serial)),
+            Handler::Idle => unread(body, StatusCode::OK, Response::allow()),
+            Handler::Starting => unread(body, StatusCode::SERVICE_UNAVAILABLE, Response::starting()),
+            Handler::Baseline => Answer::anonymous(StatusCode::OK, Response::allow()),
+        }
+    }
+
+    fn hold(&self, review: &Review, namespace_opted_in: bool) -> Decision {
+        let Some(hold) = self.hold.clone() else { return Decision::Final(Response::allow()) };
+        match hold.admit(review, namespace_opted_in) {
+            Admission::Done(response) => Decision::Final(response),
+            Admission::Pending(plan) => Decision::Pending(async move { hold.confirm(plan).await }.boxed()),
+        }
+    }
+
+    fn reload(&self, review: Review, opted_in: bool) -> Decision {
+        let Some(reload) = self.reload.clone() else { return Decision::Final(Response::allow()) };
+        Decision::Pending(async move { reload.admit(review, opted_in).await }.boxed())
+    }
+
+    fn protection(&self, review: &Review) -> Decision {
+        let neighbours = self.protections.within(&review.namespace);
+        let response = registration::validate(review, &neighbours, self.reload.is_some());
+        let expected = Expected::of(review, Timestamp::now()).filter(|_| response.allows());
+        let Some((registrar, expected)) = self.registrar.clone().zip(expected) else {
+            return Decision::Final(response);
+        };
+        // With many Protections this takes long, and must not delay the other reviews.
+        let background = self.background.clone();
+        let in_force = async move {
+            let outcome = background.spawn(async move { registrar.expect_protection(expected).await }).await;
+            let problem = outcome.unwrap_or_else(|_| Err("holdfast failed".into())).err();
+            let warning = |problem| format!("this Protection is not in force yet ({problem}); wait until it is Ready");
+            response.with_warnings(problem.map(warning))
+        };
+        Decision::Pending(in_force.boxed())
+    }
+}
+
+/// For an answer that does not depend on the review.
+fn unread(body: &[u8], status: StatusCode, response: Response) -> Answer {
+    match uid_of(body) {
+        Some(uid) => Answer { status, uid, decision: Decision::Final(response) },
+        None => Answer::anonymous(StatusCode::BAD_REQUEST, Response::malformed("it has no request.uid")),
+    }
+}
+
+/// Answers a malformed review, and one whose decision panics.
+fn guarded<Object>(
+    unjudged: Unjudged,
+    review: Result<Review<Object>, Malformed>,
+    decide: impl FnOnce(Review<Object>) -> Decision,
+) -> Answer {
+    // The API server shows the message of an HTTP 200, but applies the failure policy only to other statuses.
+    let failed = |status, uid: String, response| Answer {
+        status: if unjudged == Unjudged::Passes || uid.is_empty() { status } else { StatusCode::OK },
+        uid,
+        decision: Decision::Final(response),
+    };
+    let review = match review {
+        Ok(review) => review,
+        Err(Malformed { uid, problem }) => {
+            tracing::warn!(problem, "refused a malformed review");
+            return failed(StatusCode::BAD_REQUEST, uid, Response::malformed(&problem));
+        }
+    };
+    let uid = review.uid.clone();
+    match catch_unwind(AssertUnwindSafe(|| decide(review))) {
+        Ok(decision) => Answer { status: StatusCode::OK, uid, decision },
+        Err(_) => failed(StatusCode::INTERNAL_SERVER_ERROR, uid, Response::internal_error()),
+    }
+}

@@ -1,0 +1,124 @@
+//! Builds each part that the flags ask for, and starts its tasks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::task::JoinSet;
+
+use super::heavy::HeavyThread;
+use super::memory::MemoryBudget;
+use super::{Options, Webhooks};
+use crate::cluster::events::Events;
+use crate::cluster::watch::Watcher;
+use crate::fields::managed::Deployers;
+use crate::jobs::hold::Hold;
+use crate::jobs::registration::Registrar;
+use crate::jobs::reload::Reload;
+use crate::jobs::{defer, registration};
+use crate::services::audit::Audit;
+use crate::services::configurations::Mirrors;
+use crate::services::copies::{Limits, Store};
+use crate::services::index::Index;
+use crate::services::metrics::Metrics;
+use crate::services::protections::Protections;
+use crate::services::secret_path::SecretPath;
+use crate::services::tls::files::{Files, Loaded};
+use crate::services::tls::{Address, Serving, Trust, self_issued};
+
+/// A cluster may have several API servers, and each must use the secret path before the public routes stop working.
+const HAND_OVER_DELAY: Duration = Duration::from_secs(5);
+
+/// What is opened before anything is registered, so that a bad flag changes nothing in the cluster.
+pub struct Opened {
+    pub metrics: Arc<Metrics>,
+    pub audit: Audit,
+    pub certificate_files: Option<(Files, Loaded)>,
+    pub serving: Arc<Serving>,
+}
+
+/// Without a `watcher` there is no cluster, and Protect works alone.
+pub fn wire(
+    options: &Options,
+    namespace: &str,
+    watcher: Option<&Watcher>,
+    Opened { metrics, audit, certificate_files, serving }: Opened,
+    tasks: &mut JoinSet<()>,
+) -> Result<Webhooks> {
+    let (events, protections) = (Events::new(metrics.dropped("events")), Protections::new(watcher.cloned()));
+    let path = SecretPath::new(watcher.map(|watcher| watcher.clients.calls.clone()));
+    let mut webhooks = Webhooks {
+        deployers: Deployers::with(&options.deployers),
+        audit,
+        events: events.clone(),
+        metrics: metrics.clone(),
+        path: path.clone(),
+        protections: protections.clone(),
+        registrar: None,
+        copies: None,
+        hold: None,
+        reload: None,
+        memory: MemoryBudget::default(),
+        heavy: HeavyThread::start()?,
+        background: tokio::runtime::Handle::current(),
+        serves_baseline: options.bench_baseline,
+    };
+    let Some(watcher) = watcher else {
+        if let Some((files, loaded)) = certificate_files {
+            tasks.spawn(files.keep(loaded, None, serving));
+        }
+        return Ok(webhooks);
+    };
+    let (client, mirrors) = (&watcher.clients.calls, Mirrors::watch(watcher));
+    tasks.spawn(events.clone().deliver(client.clone()));
+    tasks.spawn(protections.clone().follow());
+    tasks.spawn(path.clone().follow(mirrors.clone()));
+
+    // The certificate.
+    let address = options.advertise_url.clone().unwrap_or(Address::Service { namespace: namespace.into() });
+    let trust = Trust::new(client.clone(), address, mirrors.clone());
+    match certificate_files {
+        Some((files, loaded)) => {
+            let trust = files.authority.is_some().then_some(trust);
+            tasks.spawn(files.keep(loaded, trust, serving))
+        }
+        None => tasks.spawn(self_issued::keep(watcher.clone(), namespace.into(), trust, options.ca_lifetime, serving)),
+    };
+
+    // Copies.
+    let Options { copy_lifetime: lifetime, copy_quota: copies, copy_quota_mib: mebibytes, .. } = *options;
+    let copies = Store::new(client, namespace, Limits { lifetime, copies, mebibytes }, metrics.copies_expired.clone());
+    tasks.spawn(copies.clone().sweep());
+    webhooks.copies = Some(copies.clone());
+
+    // Registration.
+    let registrar = Registrar::new(client.clone(), namespace, mirrors, protections.clone(), path);
+    webhooks.registrar = Some(registrar.clone());
+    let hand_over_delay = if options.advertise_url.is_some() { Duration::ZERO } else { HAND_OVER_DELAY };
+    let path_lifetime = options.path_lifetime;
+    tasks.spawn(registration::Controller { registrar, copies, path_lifetime, hand_over_delay }.run());
+
+    // Hold and Defer, which share an index.
+    let (index, holds) = (Index::new(watcher.clone()), !options.disable_hold);
+    if holds || options.enable_deferred {
+        tasks.spawn(index.clone().follow_crds());
+    }
+    if options.enable_deferred {
+        let (watcher, index, not_ready) = (watcher.clone(), index.clone(), metrics.deferred_not_ready.clone());
+        tasks.spawn(defer::Controller { watcher, index, indexes_data: holds, not_ready }.run());
+    }
+    if holds {
+        tasks.spawn(index.clone().follow_data());
+        let hold = Hold::new(watcher.clone(), index, events.clone(), metrics.clone(), namespace, options.soft_wait);
+        tasks.spawn(hold.clone().release_pods());
+        webhooks.hold = Some(hold);
+    }
+
+    // Reload.
+    if options.enable_reload {
+        let reload = Reload::new(watcher.clone(), protections, events, metrics, namespace, &options.no_reload_in);
+        tasks.spawn(reload.clone().run());
+        webhooks.reload = Some(reload);
+    }
+    Ok(webhooks)
+}
