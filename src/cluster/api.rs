@@ -1,4 +1,4 @@
-//! Calls on raw JSON. Each has a deadline and waits out a 429, and no error quotes an object.
+//! Calls on raw JSON. No error quotes an object.
 
 use axum::http::{self, HeaderValue};
 use futures::{AsyncBufRead, TryStreamExt};
@@ -8,12 +8,12 @@ use kube::Client;
 use kube::api::{
     DeleteParams, GetParams, ListParams, LogParams, Patch, PatchParams, PostParams, Preconditions, WatchParams,
 };
+use kube::client::Body;
 use kube::core::Request;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::exchange::Limits;
 use super::{Error, JsonLines};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
@@ -151,14 +151,12 @@ impl Api {
     pub async fn watch_one(&self, name: &str, seconds: u32) -> Result<JsonLines, Error> {
         let fields = format!("metadata.name={}", field_value(name));
         let params = WatchParams::default().fields(&fields).timeout(seconds).disable_bookmarks();
-        let request = self.request.watch(&params, "0").map_err(kube::Error::BuildRequest)?;
-        Limits::CALL.succeed(&self.client, request).await.map(JsonLines::new)
+        open(&self.client, self.request.watch(&params, "0")).await.map(JsonLines::new)
     }
 
     /// A Pod's log. Once it has started, it has no deadline.
     pub async fn log(&self, name: &str, params: &LogParams) -> Result<impl AsyncBufRead + use<>, Error> {
-        let request = self.request.logs(name, params).map_err(kube::Error::BuildRequest)?;
-        let body = Limits::CALL.succeed(&self.client, request).await?;
+        let body = open(&self.client, self.request.logs(name, params)).await?;
         Ok(body.into_data_stream().map_err(std::io::Error::other).into_async_read())
     }
 
@@ -231,7 +229,7 @@ pub fn impersonating(client: &Client, user: &str) -> Result<Client, Error> {
     let header =
         HeaderValue::from_str(user).map_err(|_| Error::unanswered("the account's name is not valid".into()))?;
     let inner = client.clone();
-    let service = tower::service_fn(move |mut request: http::Request<kube::client::Body>| {
+    let service = tower::service_fn(move |mut request: http::Request<Body>| {
         request.headers_mut().insert("impersonate-user", header.clone());
         let inner = inner.clone();
         async move { inner.send(request).await }
@@ -244,8 +242,15 @@ async fn send(client: &Client, request: Built) -> Result<Value, Error> {
 }
 
 async fn send_for_text(client: &Client, request: Built) -> Result<String, Error> {
-    let body = Limits::CALL.succeed(client, request.map_err(kube::Error::BuildRequest)?).await?;
-    Ok(String::from_utf8(Limits::CALL.read(body).await?).map_err(kube::Error::FromUtf8)?)
+    let bytes = open(client, request).await?.collect_bytes().await?;
+    Ok(String::from_utf8(bytes.into()).map_err(kube::Error::FromUtf8)?)
+}
+
+/// The body of a success, still unread.
+async fn open(client: &Client, request: Built) -> Result<Body, Error> {
+    let request = request.map_err(kube::Error::BuildRequest)?;
+    let (head, body) = client.send(request.map(Body::from)).await?.into_parts();
+    if head.status.is_success() { Ok(body) } else { Err(Error::refusal(head.status, &body.collect_bytes().await?)) }
 }
 
 fn found(answer: Result<Value, Error>) -> Result<Option<Value>, Error> {

@@ -55,7 +55,6 @@ impl Catalog {
     }
 }
 
-/// kube's own call has no deadline, and gives up on a busy server.
 async fn groups(client: &Client, path: &str) -> Result<Vec<APIGroupDiscovery>, Error> {
     let Some(document) = get_json(client, path, ACCEPT_AGGREGATED_DISCOVERY_V2).await? else { return Ok(Vec::new()) };
     let list = APIGroupDiscoveryList::deserialize(document).map_err(kube::Error::SerdeError)?;

@@ -2,10 +2,10 @@
 
 mod api;
 pub mod backoff;
+pub mod connect;
 pub mod discovery;
 mod error;
 pub mod events;
-mod exchange;
 mod lines;
 mod projection;
 pub mod tasks;
@@ -29,7 +29,6 @@ pub struct Clients {
 }
 
 /// Pauses for `backon` that double up to `longest`, and never run out.
-#[allow(dead_code)]
 pub const fn doubling(first: Duration, longest: Duration) -> ExponentialBuilder {
     ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times()
 }

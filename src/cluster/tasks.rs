@@ -5,14 +5,15 @@ use std::collections::hash_map::Entry;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::FutureExt;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::backoff::Backoff;
+use super::doubling;
 use super::watch::Key;
 
-const AFTER_A_PANIC: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(20));
+const AFTER_A_PANIC: ExponentialBuilder = doubling(Duration::from_millis(100), Duration::from_secs(20));
 
 pub struct Tasks<State>(HashMap<Key, (watch::Sender<State>, JoinHandle<()>)>);
 
@@ -52,15 +53,14 @@ impl<State: PartialEq + Send + Sync + 'static> Tasks<State> {
 
 /// Runs what `start` gives until one run ends in good order, or `start` gives nothing.
 pub async fn restart_on_panic<Task: Future<Output = ()>>(mut start: impl FnMut() -> Option<Task>) {
-    let mut backoff = AFTER_A_PANIC;
-    loop {
+    for pause in AFTER_A_PANIC.build() {
         // Boxed, or this future would keep room for the task twice.
         let Some(task) = start().map(Box::pin) else { return };
         if AssertUnwindSafe(task).catch_unwind().await.is_ok() {
             return;
         }
         tracing::error!("a task panicked and starts again; this is a bug");
-        tokio::time::sleep(backoff.after_failure()).await;
+        tokio::time::sleep(pause).await;
     }
 }
 

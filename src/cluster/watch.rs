@@ -3,29 +3,23 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use axum::http::{Request, Response};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::StreamExt;
-use kube::Client;
-use kube::client::Body;
 use kube::runtime::watcher::{self, Event};
 use prometheus_client::metrics::counter::Counter;
 use serde_json::Value;
 
 use super::api::given;
-use super::backoff::Backoff;
-use super::exchange::Limits;
 use super::projection::Projected;
 pub use super::projection::Projection;
 use super::tasks::restart_on_panic;
-use super::{Clients, Error};
+use super::{Clients, Error, doubling};
 use crate::base::kind::Kind;
 
-const RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(3));
+const RETRY: ExponentialBuilder = doubling(Duration::from_millis(200), Duration::from_secs(3));
 /// A failure this long after the last one starts the back-off afresh. A page that arrives proves nothing: the next
 /// page, or the watch after it, may fail every time.
 const RECOVERED_AFTER: Duration = Duration::from_secs(10);
-/// A watch never gives up on a busy server, since starting again would ask for every page once more.
-const LIMITS: Limits = Limits { busy: Duration::MAX, ..Limits::CALL };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -82,7 +76,7 @@ impl Watcher {
         fields: &str,
         mut on_change: impl FnMut(Change<P>),
     ) {
-        let client = self.client_within_limits();
+        let client = self.clients.watches.clone();
         let api: kube::Api<Projected<P>> = match namespace {
             Some(namespace) => kube::Api::namespaced_with(client, namespace, &kind),
             None => kube::Api::all_with(client, &kind),
@@ -93,7 +87,7 @@ impl Watcher {
             ..watcher::Config::default().page_size(P::PAGE_SIZE)
         };
         let start = || watcher::watcher(api.clone(), config.clone()).boxed();
-        let (mut events, mut retry, mut last_problem) = (start(), RETRY, String::new());
+        let (mut events, mut retry, mut last_problem) = (start(), RETRY.build(), String::new());
         let mut last_failure = Instant::now();
         let (mut known, mut unconfirmed) = (HashSet::<Box<str>>::new(), HashSet::new());
         while let Some(event) = events.next().await {
@@ -122,7 +116,7 @@ impl Watcher {
                     let asked_for = pause_asked_for(&error);
                     let error = cause(error);
                     if last_failure.elapsed() > RECOVERED_AFTER {
-                        retry.reset();
+                        retry = RETRY.build();
                         last_problem.clear();
                     }
                     self.errors.inc();
@@ -136,31 +130,11 @@ impl Watcher {
                         (false, _) => {}
                     }
                     last_problem = error.message;
-                    tokio::time::sleep(retry.after_failure().max(asked_for)).await;
+                    tokio::time::sleep(retry.next().unwrap_or_default().max(asked_for)).await;
                     last_failure = Instant::now();
                 }
             }
         }
-    }
-
-    /// kube's watcher gives a list no deadline, and starts from the first page after a 429.
-    fn client_within_limits(&self) -> Client {
-        let watcher = self.clone();
-        let service = tower::service_fn(move |request: Request<Body>| {
-            let (client, errors) = (watcher.clients.watches.clone(), watcher.errors.clone());
-            async move {
-                let is_watch = request.uri().query().unwrap_or_default().split('&').any(|pair| pair == "watch=true");
-                let path = request.uri().path().to_owned();
-                let on_busy = |pause: Duration| {
-                    errors.inc();
-                    tracing::warn!(path, seconds = pause.as_secs_f32(), "the API server is busy; waiting");
-                };
-                let (head, body) = LIMITS.open(&client, request.map(|_| Vec::new()), on_busy).await?.into_parts();
-                let body = if is_watch && head.status.is_success() { body } else { LIMITS.read(body).await?.into() };
-                Ok::<_, Error>(Response::from_parts(head, body))
-            }
-        });
-        Client::new(service, self.clients.calls.default_namespace())
     }
 
     /// Keeps the latest state of one object in a channel: `None` until known, then `Some(Value::Null)` if absent.
@@ -211,6 +185,10 @@ fn cause(error: watcher::Error) -> Error {
 mod tests {
     use std::convert::Infallible;
     use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use axum::http::Response;
+    use kube::Client;
+    use kube::client::Body;
 
     use super::*;
     use crate::base::object::Object;

@@ -55,5 +55,4 @@ fn lists_and_watches_wait_out_a_429_and_go_on_from_the_same_page() {
 
     assert_waited(&front.heard(), "/api/v1/configmaps?", &["continue=", "watch=true"]);
     assert_waited(&front.heard(), &format!("{path}?"), &["continue="]);
-    assert_says(&server.logged(), &["the API server is busy"]);
 }

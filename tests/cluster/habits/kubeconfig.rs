@@ -73,11 +73,11 @@ fn files_are_merged_as_kubectl_merges_them_and_a_broken_one_is_an_error() {
     home.fails("config", "--kubeconfig /nonexistent", &["cannot read the kubeconfig /nonexistent"]);
 
     home.write("broken", &format!("kind: Config\nusers: [{{name: a, user: {{token: {HIDDEN}}}\n"));
-    home.fails("config:broken", "", &["the kubeconfig is not valid", "broken:2"]);
+    home.fails("config:broken", "", &["the kubeconfig is not valid", "broken:"]);
     home.write("text", HIDDEN);
-    home.fails("text", "", &["text is not a valid kubeconfig"]);
+    home.fails("text", "", &["text:1: the kubeconfig is not valid"]);
     home.configure("/users/0/user", json!({"as-groups": HIDDEN}));
-    home.fails("config", "", &["the user \"test\"", "as-groups is not valid"]);
+    home.fails("config", "", &["config:1: the kubeconfig is not valid"]);
     home.configure("/users/0/user", json!({"token": format!("{HIDDEN}\nx")}));
     home.fails("config", "", &["the token has a control character"]);
 
@@ -134,7 +134,7 @@ fn a_credential_plugin_runs_once_and_its_error_and_hint_are_shown() {
     use_plugin("sh", &format!("echo {HIDDEN}; echo 'your session has ended' >&2; exit 3"));
     home.fails("config", "", &["your session has ended", "the credential plugin sh failed (exit status: 3)"]);
     use_plugin("sh", &format!("echo '{{\"token\": \"{HIDDEN}'"));
-    home.fails("config", "", &["the credential plugin sh gave no credential"]);
+    home.fails("config", "", &["the credential plugin gave no credential"]);
     use_plugin("./absent-plugin", "");
     home.fails("config", "", &["home/./absent-plugin was not found", "Get it with: brew install it"]);
 
@@ -147,41 +147,44 @@ fn a_credential_plugin_runs_once_and_its_error_and_hint_are_shown() {
 }
 
 #[test]
-fn an_expired_oidc_token_is_refreshed_once_and_saved_for_kubectl() {
+fn an_oidc_token_is_used_until_it_expires_and_then_left_to_kubectl() {
     let home = Home::new();
-    home.ns.kubectl("create serviceaccount person").ok();
-    // A real JWT that the API server accepts.
-    let fresh = home.ns.kubectl("create token person").ok().stdout.trim().to_owned();
-    let issuer = Loopback::https(&home.dir, move |request| match request.body.as_str() {
-        "" => {
-            let host = request.head.lines().find_map(|line| line.strip_prefix("host: ")).unwrap();
-            ("200 OK", json!({"token_endpoint": format!("https://{host}/token")}))
-        }
-        "grant_type=refresh_token&refresh_token=first%2B&client_id=cli" => {
-            ("200 OK", json!({"id_token": fresh, "refresh_token": "second"}))
-        }
-        _ => ("400 Bad Request", json!({"error": "invalid_grant", "error_description": request.body})),
-    });
-    let log_in = |refresh_token: &str| {
-        let config = json!({
-            "idp-issuer-url": format!("https://{}/realm/", issuer.address), "idp-certificate-authority": home.dir.join("ca.crt"), "client-id": "cli",
-            "id-token": format!("e30.{}.x", b64(r#"{"exp":1000}"#)), "refresh-token": refresh_token,
-        });
+    let log_in = |id_token: &str| {
+        let config = json!({"client-id": "cli", "id-token": id_token, "refresh-token": HIDDEN});
         home.configure("/users/0/user", json!({"auth-provider": {"name": "oidc", "config": config}}));
     };
-    log_in("first+");
-    home.fails("absent:config", "", &[":person\" cannot list"]);
-    assert_eq!(issuer.heard()[0].target, "/realm/.well-known/openid-configuration");
-    let asked = issuer.heard().len();
+    home.ns.kubectl("create serviceaccount person").ok();
+    // A real JWT that the API server accepts.
+    log_in(home.ns.kubectl("create token person").ok().stdout.trim());
     home.fails("config", "", &[":person\" cannot list"]);
-    let kubectl =
-        |words| run(home.ns.command("kubectl", words).env("KUBECONFIG", home.dir.join("config")), "").ok().stdout;
-    assert_says(&kubectl("auth whoami"), &[":person"]);
-    assert_says(&kubectl("config view --raw"), &["refresh-token: second"]);
-    assert_eq!(issuer.heard().len(), asked);
 
-    log_in(HIDDEN);
-    home.fails("config", "", &["cannot be refreshed", "\"invalid_grant\"; log in again"]);
+    log_in(&format!("e30.{}.x", b64(r#"{"exp":1000}"#)));
+    let before = std::fs::read(home.dir.join("config")).unwrap();
+    home.fails("config", "", &["OIDC token has expired", "run: kubectl --context test auth whoami"]);
+    assert_eq!(std::fs::read(home.dir.join("config")).unwrap(), before);
+}
+
+#[test]
+fn no_credential_is_sent_without_tls() {
+    let home = Home::new();
+    let front = Loopback::front(&home.ns, |_| false);
+    let plugin = json!({"command": "sh", "args": ["-c", format!("echo '{{status: {{token: {HIDDEN}}}}}'")]});
+    let token_file = home.write("token", HIDDEN);
+    let users = [
+        json!({"token": HIDDEN}),
+        json!({"tokenFile": token_file}),
+        json!({"username": "ann", "password": HIDDEN}),
+        json!({"exec": plugin}),
+    ];
+    for (user, scheme) in users.iter().zip(["http://", ""].iter().cycle()) {
+        let mut config = kubeconfig(&home.ns);
+        config["clusters"][0]["cluster"] = json!({"server": format!("{scheme}{}", front.address)});
+        config["users"][0]["user"] = user.clone();
+        home.write("config", &config);
+        home.list_pods("config", "").ok();
+    }
+    assert_eq!(front.heard().len(), users.len());
+    assert!(front.heard().iter().all(|request| !request.head.to_lowercase().contains("authorization")));
 }
 
 #[test]

@@ -1,13 +1,12 @@
-//! Small servers on loopback that stand between a command and the real API server, or beside it.
+//! Small servers on loopback that stand between a command and the real API server.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::support::*;
 
@@ -44,7 +43,8 @@ impl Loopback {
         self.heard.lock().unwrap().clone()
     }
 
-    /// Plain HTTP in front of the API server of `ns`. It answers 429 to the requests that `is_busy` picks.
+    /// Plain HTTP in front of the API server of `ns`, which logs in itself, as `kubectl proxy` does.
+    /// It answers 429 to the requests that `is_busy` picks.
     pub fn front(ns: &Namespace, is_busy: impl Fn(&Heard) -> bool + Send + Sync + 'static) -> Self {
         let (upstream, mut roots) = (api_address(ns), rustls::RootCertStore::empty());
         roots.add_parsable_certificates(
@@ -53,6 +53,7 @@ impl Loopback {
         let tls =
             rustls::ClientConfig::builder_with_provider(cryptography().into()).with_safe_default_protocol_versions();
         let tls = Arc::new(tls.unwrap().with_root_certificates(roots).with_no_client_auth());
+        let token = kubeconfig(ns)["users"][0]["user"]["token"].as_str().unwrap().to_owned();
         Self::start(move |mut socket, log| {
             let request = hear(&mut socket, log)?;
             if is_busy(&request) {
@@ -60,7 +61,11 @@ impl Loopback {
             }
             let connection = rustls::ClientConnection::new(tls.clone(), "127.0.0.1".try_into().unwrap()).unwrap();
             let mut server = rustls::StreamOwned::new(connection, TcpStream::connect(&upstream)?);
-            write!(server, "{}connection: close\r\n\r\n{}", request.head, request.body)?;
+            write!(
+                server,
+                "{}authorization: Bearer {token}\r\nconnection: close\r\n\r\n{}",
+                request.head, request.body
+            )?;
             io::copy(&mut server, &mut socket).map(drop)
         })
     }
@@ -75,21 +80,6 @@ impl Loopback {
             let (mut from, mut to) = (socket.try_clone()?, server.try_clone()?);
             std::thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(std::net::Shutdown::Both)));
             io::copy(&mut server, &mut socket).map(drop)
-        })
-    }
-
-    /// HTTPS with a new ca.crt in `dir`. `answer` gives a status and a body.
-    pub fn https(dir: &Path, answer: impl Fn(&Heard) -> (&'static str, Value) + Send + Sync + 'static) -> Self {
-        write_certificates(dir, "127.0.0.1");
-        let chain = vec![CertificateDer::from_pem_file(dir.join("tls.crt")).unwrap()];
-        let key = PrivateKeyDer::from_pem_file(dir.join("tls.key")).unwrap();
-        let tls =
-            rustls::ServerConfig::builder_with_provider(cryptography().into()).with_safe_default_protocol_versions();
-        let tls = Arc::new(tls.unwrap().with_no_client_auth().with_single_cert(chain, key).unwrap());
-        Self::start(move |socket, log| {
-            let mut stream = rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), socket);
-            let (status, body) = answer(&hear(&mut stream, log)?);
-            reply(&mut stream, status, &body.to_string())
         })
     }
 }

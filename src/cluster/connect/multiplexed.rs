@@ -4,16 +4,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
 use http_body_util::BodyExt;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Builder;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::ConfigExt;
+use kube::client::{ConfigExt, RustlsTlsError};
 use kube::{Client, Config};
 use parking_lot::Mutex;
-use tower::{BoxError, ServiceBuilder};
+use tower::{BoxError, Layer};
 
 /// An API server allows 100.
 const CALLS_ON_A_CONNECTION: u32 = 64;
@@ -22,16 +21,17 @@ const WINDOW_BYTES: u32 = 256 << 10;
 /// Without a ping, new calls would go on using a connection whose other end has vanished.
 const PING_EVERY: Duration = Duration::from_secs(30);
 
-/// It ignores `config.proxy_url`. With a server that lacks HTTP/2, it speaks HTTP/1.1.
-pub fn connect(config: &Config) -> Result<Client> {
+/// It ignores `config.proxy_url`, and sends no token. With a server that lacks HTTP/2, it speaks HTTP/1.1.
+pub fn connect(config: &Config) -> kube::Result<Client> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     // Or a request's second frame would wait some 40 ms for the first to be acknowledged.
     tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(super::CONNECT_DEADLINE));
+    tcp.set_connect_timeout(config.connect_timeout);
     let mut tls = HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
     if let Some(name) = config.tls_server_name.clone() {
-        tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.try_into()?));
+        let name = name.try_into().map_err(|error| kube::Error::RustlsTls(RustlsTlsError::InvalidServerName(error)))?;
+        tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
     let connector = tls.enable_http1().enable_http2().wrap_connector(tcp);
 
@@ -53,7 +53,7 @@ pub fn connect(config: &Config) -> Result<Client> {
             }))
         }
     });
-    let service = ServiceBuilder::new().layer(config.base_uri_layer()).option_layer(config.auth_layer()?).service(send);
+    let service = config.base_uri_layer().layer(send);
     Ok(Client::new(service, &config.default_namespace))
 }
 
