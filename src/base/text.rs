@@ -25,6 +25,19 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     )
 }
 
+/// For JSON and YAML, whose writers escape fewer characters than a terminal acts on. Line feeds stay.
+pub fn with_unicode_escapes(written: &str) -> String {
+    let mut safe = String::with_capacity(written.len());
+    for c in written.chars() {
+        if c != '\n' && acts_on_terminals(c) {
+            safe += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
 /// At most `limit` bytes of `text`, and a mark if any is left off.
 pub fn clipped(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use console::{Style, measure_text_width};
 use serde::Serialize;
 
-use crate::base::text::printable;
+use crate::base::text::{printable, with_unicode_escapes};
 use crate::manifest;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -99,20 +99,7 @@ pub fn note(text: &str) {
 }
 
 pub fn json(value: &impl Serialize) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", terminal_safe(&serde_json::to_string_pretty(value)?))
-}
-
-/// JSON must escape only the first 32 control characters, and a terminal acts on more.
-pub fn terminal_safe(json: &str) -> String {
-    let mut safe = String::with_capacity(json.len());
-    for c in json.chars() {
-        if c != '\n' && crate::base::text::acts_on_terminals(c) {
-            safe += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            safe.push(c);
-        }
-    }
-    safe
+    writeln!(io::stdout(), "{}", with_unicode_escapes(&serde_json::to_string_pretty(value)?))
 }
 
 /// Columns as kubectl aligns them. It may be printed in several batches, under one header.

@@ -1,12 +1,16 @@
 //! Finds manifest files and decodes them.
 
-use std::io::Read;
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use walkdir::{DirEntry, WalkDir};
 
-use super::Broken;
+use super::documents::charge_aliases;
+use super::syntax::Broken;
+use super::tree::AliasBudget;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -17,42 +21,39 @@ pub struct File {
 
 /// `-` is stdin. A folder gives its .yaml, .yml and .json files, at any depth.
 pub fn read_all(paths: &[PathBuf]) -> Result<Vec<File>> {
-    let mut files = Vec::new();
-    for path in paths {
-        if path.as_os_str() == "-" {
-            files.push(read("<stdin>".into(), std::io::stdin())?);
-            continue;
-        }
-        let walk = WalkDir::new(path)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(|entry| entry.depth() == 0 || !is_set_aside(entry));
-        for entry in walk {
-            let entry = entry.map_err(|error| {
-                anyhow::anyhow!(
-                    "cannot read {}: {}",
-                    error.path().unwrap_or(path).display(),
-                    error.io_error().map_or(String::new(), ToString::to_string)
-                )
-            })?;
-            let path = entry.path();
-            let is_named = entry.depth() == 0 && !path.is_dir();
-            if is_named || (path.is_file() && has_manifest_extension(path)) {
-                let file = std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-                files.push(read(path.display().to_string(), file)?);
-            }
-        }
-    }
+    read_each(paths)?.collect()
+}
+
+/// Like `read_all`, for a caller who needs one file at a time.
+pub fn read_each(paths: &[PathBuf]) -> Result<impl Iterator<Item = Result<File>> + use<>> {
+    let found = paths.iter().map(|path| files_at(path)).collect::<Result<Vec<_>>>()?.concat();
     // `documents` sees one file at a time, and the limit on aliases is for all of them.
-    if files.len() > 1 {
-        let mut alias_bytes = 0;
-        for file in &mut files {
-            if let Ok(Err(broken)) = file.text.as_ref().map(|text| super::charge_file(text, &mut alias_bytes)) {
-                file.text = Err(broken);
-            }
+    let mut aliases = (found.len() > 1).then(AliasBudget::default);
+    Ok(found.into_iter().map(move |path| {
+        let mut file = open(&path)?;
+        if let (Ok(text), Some(aliases)) = (&file.text, &mut aliases)
+            && let Err(broken) = charge_aliases(text, aliases)
+        {
+            file.text = Err(broken);
         }
+        Ok(file)
+    }))
+}
+
+fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+    if path == "-" || !path.is_dir() {
+        return Ok(vec![path.into()]);
     }
-    Ok(files)
+    let walk = WalkDir::new(path).min_depth(1).sort_by_file_name().into_iter();
+    let mut found = Vec::new();
+    for entry in walk.filter_entry(|entry| !is_set_aside(entry)) {
+        let entry = entry.map_err(|error| {
+            let cause = error.io_error().map_or(String::new(), ToString::to_string);
+            anyhow!("cannot read {}: {cause}", error.path().unwrap_or(path).display())
+        })?;
+        found.extend(Some(entry.into_path()).filter(|path| path.is_file() && has_manifest_extension(path)));
+    }
+    Ok(found)
 }
 
 /// Hidden files, and a chart's templates, which are not YAML until they are rendered.
@@ -66,38 +67,50 @@ fn has_manifest_extension(path: &Path) -> bool {
         .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
-pub fn read(name: String, source: impl Read) -> Result<File> {
-    let mut bytes = Vec::new();
-    source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "{name} is larger than 256 MiB; split it");
-    Ok(File { name, text: decode(&bytes) })
+fn open(path: &Path) -> Result<File> {
+    let (name, file) = if path == "-" {
+        ("<stdin>".to_owned(), io::stdin().as_fd().try_clone_to_owned().map(std::fs::File::from))
+    } else {
+        (path.display().to_string(), std::fs::File::open(path))
+    };
+    let file = file.with_context(|| format!("cannot read {name}"))?;
+    check_size(&name, file.metadata().map_or(0, |metadata| metadata.len()))?;
+    read(name, file)
+}
+
+fn check_size(name: &str, bytes: u64) -> Result<()> {
+    ensure!(bytes <= MAX_FILE_BYTES, "{name} is larger than 256 MiB; split it");
+    Ok(())
 }
 
 /// UTF-8, or UTF-16 as PowerShell writes it. Nothing is guessed or replaced, since `defer` passes the text on.
-pub(super) fn decode(bytes: &[u8]) -> Result<String, Broken> {
-    let broken = |valid: &str| Broken {
-        line: valid.matches('\n').count() + 1,
+pub fn read(name: String, source: impl Read) -> Result<File> {
+    let cannot_read = || format!("cannot read {name}");
+    let mut source = BufReader::new(source.take(MAX_FILE_BYTES + 1));
+    let (is_utf16, missing_mark): (bool, &[u8]) = match source.fill_buf().with_context(cannot_read)? {
+        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => (true, &[]),
+        [1..=0x7F, 0, ..] => (true, &[0xFF, 0xFE]),
+        [0, 1..=0x7F, ..] => (true, &[0xFE, 0xFF]),
+        _ => (false, &[]),
+    };
+    let mut bytes = Vec::new();
+    let mut decoder =
+        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(missing_mark.chain(&mut source));
+    decoder.read_to_end(&mut bytes).with_context(cannot_read)?;
+    check_size(&name, MAX_FILE_BYTES + 1 - source.get_ref().limit())?;
+
+    let broken = |valid: &[u8]| Broken {
+        line: memchr::memchr_iter(b'\n', valid).count() + 1,
         problem: "this is not UTF-8 or UTF-16 text; save the file as UTF-8",
     };
-    let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => u16::from_le_bytes,
-        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => u16::from_be_bytes,
-        _ => {
-            let text = std::str::from_utf8(bytes)
-                .map_err(|error| broken(&String::from_utf8_lossy(&bytes[..error.valid_up_to()])))?;
-            return Ok(normalised(text));
+    let text = match String::from_utf8(bytes) {
+        Err(error) => Err(broken(&error.as_bytes()[..error.utf8_error().valid_up_to()])),
+        // The decoder puts this character for what it cannot read.
+        Ok(text) if is_utf16 && let Some(at) = text.find(char::REPLACEMENT_CHARACTER) => {
+            Err(broken(&text.as_bytes()[..at]))
         }
+        Ok(text) if text.contains('\n') => Ok(text),
+        Ok(text) => Ok(text.replace('\r', "\n")),
     };
-    let (units, odd_byte) = bytes.as_chunks();
-    let mut text = String::new();
-    for decoded in char::decode_utf16(units.iter().copied().map(unit)) {
-        text.push(decoded.map_err(|_| broken(&text))?);
-    }
-    if odd_byte.is_empty() { Ok(normalised(&text)) } else { Err(broken(&text)) }
-}
-
-/// Without a byte order mark, and with line feeds if the file has only carriage returns.
-fn normalised(text: &str) -> String {
-    let text = text.trim_start_matches('\u{feff}');
-    if text.contains('\n') { text.to_owned() } else { text.replace('\r', "\n") }
+    Ok(File { name, text })
 }

@@ -1,39 +1,55 @@
 //! The events of one YAML document, in the syntax that kubectl accepts.
 //!
-//! kubectl's parser and ours are both ports of libyaml, and agree on indentation, tabs and flow collections where a
-//! parser of YAML 1.2 would not. They differ on three characters. Those are swapped for stand-ins before parsing, and
-//! swapped back in the scalars.
+//! The parser follows YAML 1.2, and kubectl does not. Where real manifests depend on that, the text is adjusted first.
 
-use std::io::BufReader;
+use std::borrow::Cow;
 
-use libyaml_safer::{Encoding, Error, ErrorKind, EventData, Parser, ScalarStyle};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScanError, options};
 
-use super::Broken;
-
+pub const TEMPLATE: &str = "this is not valid YAML; if it is a template, render it first";
+pub const TOO_DEEP: &str = "this document is nested deeper than 200 levels";
+pub const SECOND_DOCUMENT: &str = "a new document starts here; put --- before it, on a line of its own";
 /// Each costs one more pass over the document.
 const MAX_REPAIRS: usize = 256;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Broken {
+    pub line: usize,
+    pub problem: &'static str,
+}
 
 /// Gives each event, with its line, to a new `State`. Lines count from the start of `text`.
 pub fn read<State: Default>(
     text: &str,
-    on_event: impl Fn(&mut State, EventData, usize) -> Result<(), Broken>,
+    on_event: impl Fn(&mut State, Event<'_>, usize) -> Result<(), Broken>,
 ) -> Result<State, Broken> {
-    let mut source = Source::new(text);
-    let mut repairs = 0;
+    refuse_control_characters(text)?;
+    let (mut source, mut repairs) = (Source::new(text), 0);
     loop {
         let mut state = State::default();
         match source.parse(|event, line| on_event(&mut state, event, line))? {
             None => return Ok(state),
-            Some(error) if repairs < MAX_REPAIRS && source.repair(&error) => repairs += 1,
+            Some(error) if repairs < MAX_REPAIRS && source.repair(&error).is_some() => repairs += 1,
             Some(error) => return Err(explain(&error, text)),
         }
     }
 }
 
+fn refuse_control_characters(text: &str) -> Result<(), Broken> {
+    let is_refused = |c: char| match c {
+        '\t' | '\n' | '\r' | '\u{85}' => false,
+        _ => c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'),
+    };
+    let Some(at) = text.find(is_refused) else { return Ok(()) };
+    let problem = "this line has a control character; remove it, or escape it in double quotes";
+    Err(Broken { line: text[..at].matches('\n').count() + 1, problem })
+}
+
 struct Source {
     text: String,
-    /// Each stand-in, with the character that it hides.
-    masks: Vec<(char, char)>,
+    /// To kubectl, the last items of `[-f, -]` and `[a:]` are text. They are to the parser too once this character is
+    /// put after them, and it is taken out of each scalar again.
+    filler: Option<char>,
 }
 
 impl Source {
@@ -47,119 +63,91 @@ impl Source {
         if !text.ends_with('\n') {
             text.push('\n');
         }
-        let mut source = Self { text, masks: Vec::new() };
-        // Our parser panics on `[!a, b]`.
-        let bangs = bangs_before_commas(&source.text);
-        source.mask('!', &bangs);
-        source
+        let needs_filler = |at: &usize| match text.as_bytes()[..*at] {
+            [.., b'-'] => true,
+            [.., before, b':'] => !before.is_ascii_whitespace() && !b"\"']}[{,".contains(&before),
+            _ => false,
+        };
+        let places: Vec<usize> = memchr::memchr3_iter(b',', b']', b'}', text.as_bytes()).filter(needs_filler).collect();
+        let Some(filler) = places.first().and_then(|_| unused_character(&text)) else {
+            return Self { text, filler: None };
+        };
+        let (mut filled, mut start) = (String::new(), 0);
+        for at in places {
+            filled.push_str(&text[start..at]);
+            filled.push(filler);
+            start = at;
+        }
+        Self { text: filled + &text[start..], filler: Some(filler) }
     }
 
     /// Returns the parser's error, if it has one.
-    fn parse(&self, mut on_event: impl FnMut(EventData, usize) -> Result<(), Broken>) -> Result<Option<Error>, Broken> {
-        let mut parser = Parser::new();
-        parser.set_input(BufReader::new(self.text.as_bytes()));
-        parser.set_encoding(Encoding::Utf8);
-        for event in parser {
-            let mut event = match event {
-                Ok(event) => event,
+    fn parse(
+        &self,
+        mut on_event: impl FnMut(Event<'_>, usize) -> Result<(), Broken>,
+    ) -> Result<Option<ScanError>, Broken> {
+        let options = options! { emit_comments: false, bom_inside_document_as_content: true };
+        for parsed in Parser::new_from_str_with_options(&self.text, options) {
+            let (mut event, span) = match parsed {
+                Ok(parsed) => parsed,
                 Err(error) => return Ok(Some(error)),
             };
-            let line = event.start_mark.line as usize + 1;
-            if let EventData::Scalar { value, style, .. } = &mut event.data {
-                self.unmask(value, *style).map_err(|problem| Broken { line, problem })?;
+            if let (Event::Scalar(text, ..), Some(filler)) = (&mut event, self.filler) {
+                *text = Cow::Owned(text.replace(filler, ""));
             }
-            on_event(event.data, line)?;
+            on_event(event, span.start.line())?;
         }
         Ok(None)
     }
 
-    /// kubectl takes `[a:, b]` and `"\'"`.
-    fn repair(&mut self, error: &Error) -> bool {
-        let at = error.problem_mark().map_or(0, |mark| mark.index as usize);
-        match (error.problem(), self.text.as_bytes().get(at..).unwrap_or_default()) {
-            ("found unexpected ':'", [b':', ..]) => self.mask(':', &[at]),
-            ("found unknown escape character", [b'\\', b'\'', ..]) => _ = self.text.remove(at),
-            _ => return false,
-        }
-        true
-    }
-
-    fn mask(&mut self, hidden: char, places: &[usize]) {
-        if places.is_empty() {
-            return;
-        }
-        let known = self.masks.iter().find(|(_, known)| *known == hidden).map(|(stand_in, _)| *stand_in);
-        let stand_in = known.unwrap_or_else(|| {
-            let unused = unused_character(&self.text);
-            self.masks.push((unused, hidden));
-            unused
-        });
-        let swap = |(at, c)| if places.binary_search(&at).is_ok() { stand_in } else { c };
-        self.text = self.text.char_indices().map(swap).collect();
-    }
-
-    fn unmask(&self, scalar: &mut String, style: ScalarStyle) -> Result<(), &'static str> {
-        for &(stand_in, hidden) in &self.masks {
-            if hidden == '!' && style == ScalarStyle::Plain && scalar.starts_with(stand_in) {
-                return Err("a value that starts with ! is a YAML tag; put it in quotes");
+    /// kubectl takes `"\'"`, and a comment with no space before it. `None` if that is not what failed.
+    fn repair(&mut self, error: &ScanError) -> Option<()> {
+        let at = self.text.char_indices().nth(error.marker().index())?.0;
+        match error.kind() {
+            ErrorKind::CommentNotSeparated if self.text[at..].starts_with('#') => self.text.insert(at, ' '),
+            // The mark is at the opening quote.
+            ErrorKind::UnknownQuotedScalarEscape => {
+                let mut rest = self.text[at..].char_indices().skip(1);
+                let backslash = loop {
+                    match rest.next()? {
+                        (_, '"') => return None,
+                        (offset, '\\') if rest.next()?.1 == '\'' => break at + offset,
+                        _ => {}
+                    }
+                };
+                self.text.remove(backslash);
             }
-            *scalar = scalar.replace(stand_in, hidden.encode_utf8(&mut [0; 4]));
+            _ => return None,
         }
-        Ok(())
+        Some(())
     }
 }
 
-/// The places, in order, of each `!` that could start a tag which runs into a comma.
-fn bangs_before_commas(text: &str) -> Vec<usize> {
-    if !text.contains('!') {
-        return Vec::new();
-    }
-    let in_tag = |byte: u8| byte.is_ascii_alphanumeric() || b"-_;/?:@&=+$.%!~*'()".contains(&byte);
-    let (mut places, mut before_comma, mut before_bracket) = (Vec::new(), false, false);
-    for (at, byte) in text.bytes().enumerate().rev() {
-        if byte == b'!' && (before_comma || before_bracket) {
-            places.push(at);
+/// One of those that Unicode sets aside for a program's own use, which `text` has neither as itself nor as an escape.
+fn unused_character(text: &str) -> Option<char> {
+    let lower = text.to_ascii_lowercase();
+    let is_escaped = |c: char| [r"\u", r"\u0000"].iter().any(|lead| lower.contains(&format!("{lead}{:x}", c as u32)));
+    ('\u{fdd0}'..='\u{fdef}').find(|c| !text.contains(*c) && !is_escaped(*c))
+}
+
+fn explain(error: &ScanError, text: &str) -> Broken {
+    let line = error.marker().line();
+    // What is wrong with one line may show only on the next, or be blamed on the one before.
+    let mut nearby = (1..).zip(text.lines()).skip(line.saturating_sub(2)).take(3);
+    let problem = match error.kind() {
+        ErrorKind::RecursionLimitExceeded => TOO_DEEP,
+        _ if let Some(slip) = nearby.find_map(|(line, text)| Some(Broken { line, problem: slip_in(text)? })) => {
+            return slip;
         }
-        // The long form of a tag, `!<a,b>`, may hold more.
-        before_bracket = (byte == b'>' && before_comma) || (before_bracket && !byte.is_ascii_whitespace());
-        before_comma = byte == b',' || (before_comma && in_tag(byte));
-    }
-    places.reverse();
-    places
-}
-
-/// A private character that `text` has neither as itself nor as an escape.
-fn unused_character(text: &str) -> char {
-    let escape = |(at, _)| char::from_u32(u32::from_str_radix(text.get(at + 2..at + 10)?, 16).ok()?);
-    let private = '\u{f0000}'..char::MAX;
-    let used = text.chars().chain(text.match_indices("\\U").filter_map(escape));
-    let used: std::collections::HashSet<char> = used.filter(|c| private.contains(c)).collect();
-    private.into_iter().find(|c| !used.contains(c)).unwrap_or(char::MAX)
-}
-
-fn explain(error: &Error, text: &str) -> Broken {
-    if error.kind() == ErrorKind::Reader {
-        let is_refused = |c: char| (c.is_control() && !"\t\r\u{85}".contains(c)) || "\u{fffe}\u{ffff}".contains(c);
-        let line = text.lines().position(|line| line.contains(is_refused)).unwrap_or(0) + 1;
-        return Broken { line, problem: "this line has a control character; remove it, or escape it in double quotes" };
-    }
-    let said = error.problem();
-    // These show only further down, so the line where the key or the quote began is the one to fix.
-    let shows_late = said.contains("expected ':'") || said.contains("end of stream");
-    let mark = if shows_late { error.context_mark() } else { error.problem_mark() };
-    let index = mark.map_or(0, |mark| mark.line as usize);
-    // What is wrong with one line may show only on the next.
-    let mut nearby = text.lines().enumerate().skip(index.saturating_sub(1)).take(2);
-    if let Some(broken) = nearby.find_map(|(index, line)| Some(Broken { line: index + 1, problem: slip_in(line)? })) {
-        return broken;
-    }
-    let problem = match said {
-        _ if said.contains("<document start>") => "a new document starts here; put --- before it",
-        _ if said.contains("escape") => "this is not valid YAML; double the backslash, or use single quotes",
+        ErrorKind::UnknownAnchor => "this is not valid YAML; an alias names no anchor, so define it or quote the *",
+        ErrorKind::UnknownQuotedScalarEscape | ErrorKind::InvalidQuotedScalarHexEscape => {
+            "this is not valid YAML; double the backslash, or use single quotes"
+        }
         _ if text.contains("{{") => TEMPLATE,
+        ErrorKind::ExpectedDocumentStart => SECOND_DOCUMENT,
         _ => "this is not valid YAML; check its indentation, tabs, quotes and brackets",
     };
-    Broken { line: index + 1, problem }
+    Broken { line, problem }
 }
 
 /// What comes of pasting from a web page, or of an editor's habits.
@@ -175,5 +163,3 @@ fn slip_in(line: &str) -> Option<&'static str> {
         _ => return None,
     })
 }
-
-pub const TEMPLATE: &str = "this is not valid YAML; if it is a template, render it first";

@@ -1,9 +1,13 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::files::decode;
+use super::tree::TOO_MANY_ALIASES;
 use super::*;
 
 const CLEAN: &str = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n  labels: {x: z}\nmode: 420\n";
+
+fn decode(bytes: &[u8]) -> Result<String, Broken> {
+    super::read(String::new(), bytes).unwrap().text
+}
 
 fn read(bytes: &[u8]) -> Vec<Value> {
     let text = decode(bytes).unwrap();
@@ -54,7 +58,6 @@ fn a_broken_document_gives_its_line_and_spares_the_others() {
         ("```yaml\na: b\n```\n".to_owned(), Some(8), "Markdown"),
         ("a:\u{a0}b\nc: d\n".to_owned(), Some(8), "no-break space"),
         ("{\n  // why\n  \"a\": 1\n}\n".to_owned(), Some(9), "// comment"),
-        ("a: [!b, c]\n".to_owned(), Some(8), "put it in quotes"),
         ("a: *missing\n".to_owned(), Some(8), "anchor"),
         ("a: b\n{{- if .x }}\nc: d\n".to_owned(), None, "render it first"),
         (format!("l0: &l0 x\n{bomb}"), None, "aliases expand"),
@@ -76,6 +79,7 @@ fn a_broken_document_gives_its_line_and_spares_the_others() {
         }
     };
     std::thread::Builder::new().stack_size(crate::base::json::STACK_BYTES).spawn(run).unwrap().join().unwrap();
+    assert_eq!(decode(b"\xff\xfea\0\n\0\0\xd8b\0").unwrap_err().line, 2);
     assert_eq!(decode(b"a: b\nc: \xe9\n").unwrap_err().line, 2);
 }
 
@@ -104,6 +108,27 @@ fn the_limit_on_aliases_is_for_all_documents_and_files_together() {
 }
 
 #[test]
+fn what_only_kubectl_accepts_means_the_same_here() {
+    let cases = [
+        ("[-f, -]", json!(["-f", "-"])),
+        ("[a:, {b: -}, 'c-,', \"\\ufdd0-]\", \u{fdd1}]", json!(["a:", {"b": "-"}, "c-,", "\u{fdd0}-]", "\u{fdd1}"])),
+        ("{\"a\":, b: 'c'}# note", json!({"a": null, "b": "c"})),
+        (r#"["é\\'\'", 'a\']"#, json!(["é\\''", "a\\"])),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(documents(text).next().unwrap().content, Ok(expected), "{text}");
+    }
+}
+
+#[test]
+fn a_file_past_the_limit_is_refused_by_its_size() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(1 << 40).unwrap();
+    let error = read_all(&[file.path().into()]).err().unwrap();
+    assert!(error.to_string().ends_with("is larger than 256 MiB; split it"), "{error}");
+}
+
+#[test]
 fn the_items_of_a_typed_list_take_its_kind() {
     let read = read(b"apiVersion: v1\nkind: SecretList\nitems: [{metadata: {name: a}}]");
     assert_eq!(read, [json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}})]);
@@ -123,7 +148,8 @@ proptest::proptest! {
     ) {
         for content in documents(&text).filter_map(|document| document.content.ok()) {
             for written in [to_yaml(&content).unwrap(), Inline(&content).to_string()] {
-                assert_eq!(parse(&written, &mut 0).as_ref(), Ok(&content), "{written}");
+                let read: Vec<_> = documents(&written).map(|document| document.content).collect();
+                assert_eq!(read, [Ok(content.clone())], "{written}");
             }
         }
     }

@@ -4,15 +4,16 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use libyaml_safer::EventData;
 use serde_json::Value;
+use serde_saphyr::granit_parser::{Event, ScalarStyle};
 
 use super::scalar::Scalar;
-use super::{Broken, syntax};
+use super::syntax::{self, Broken, TOO_DEEP};
 
 const MAX_DEPTH: usize = 200;
 const MAX_NODES: usize = 5_000_000;
-const TOO_DEEP: &str = "this document is nested deeper than 200 levels";
+const MAX_ALIAS_BYTES: usize = 100 << 20;
+pub const TOO_MANY_ALIASES: &str = "aliases expand to more than 100 MiB in this input; use fewer, or pass fewer files";
 /// About what a JSON value takes in memory, and the least that a map does.
 const NODE_BYTES: usize = 48;
 const MAP_BYTES: usize = 640;
@@ -21,11 +22,23 @@ const MAP_BYTES: usize = 640;
 pub struct Tree {
     pub root: Option<Node>,
     /// The memory that expanding the aliases takes.
-    pub alias_bytes: usize,
+    alias_bytes: usize,
     /// The line of the last alias.
-    pub alias_line: usize,
+    alias_line: usize,
     /// The first thing that YAML allows and kubectl cannot send. It matters only in a Kubernetes object.
     pub unsendable: Option<Broken>,
+}
+
+/// The memory that aliases have expanded to, in all the documents of all the files that a command reads.
+#[derive(Default)]
+pub struct AliasBudget(usize);
+
+impl AliasBudget {
+    pub fn charge(&mut self, tree: &Tree) -> Result<(), Broken> {
+        let total = Some(self.0.saturating_add(tree.alias_bytes)).filter(|total| *total <= MAX_ALIAS_BYTES);
+        self.0 = total.ok_or(Broken { line: tree.alias_line, problem: TOO_MANY_ALIASES })?;
+        Ok(())
+    }
 }
 
 #[derive(Clone)]
@@ -76,64 +89,57 @@ impl Node {
 struct Builder {
     tree: Tree,
     open: Vec<Collection>,
-    /// `None` while the anchored collection is still open.
-    anchors: HashMap<String, Option<Node>>,
+    /// By the parser's number for each, which is 0 for no anchor. A collection is here once it is closed.
+    anchors: HashMap<usize, Node>,
     nodes: usize,
 }
 
 struct Collection {
     line: usize,
-    anchor: Option<String>,
+    anchor: usize,
     /// For a map, keys and values in turn.
     children: Vec<Node>,
 }
 
 impl Builder {
-    fn take(&mut self, event: EventData, line: usize) -> Result<(), Broken> {
+    fn take(&mut self, event: Event<'_>, line: usize) -> Result<(), Broken> {
         let broken = |problem| Broken { line, problem };
         match event {
-            EventData::DocumentStart { .. } if self.tree.root.is_some() => {
-                Err(broken("a new document starts here; put --- before it, on a line of its own"))
-            }
-            EventData::Scalar { anchor, tag, value, plain_implicit, .. } => {
-                let bytes = NODE_BYTES + value.len();
-                let is_merge = value == "<<" && (plain_implicit || tag.as_deref() == Some("tag:yaml.org,2002:merge"));
-                let shape = match tag {
-                    _ if is_merge => Shape::Merge,
-                    Some(tag) => {
-                        Shape::Scalar(Scalar::tagged(&tag, value).ok_or(broken("this value does not fit its !! tag"))?)
+            Event::DocumentStart(..) if self.tree.root.is_some() => Err(broken(syntax::SECOND_DOCUMENT)),
+            Event::Scalar(text, style, anchor, tag) => {
+                let (bytes, text) = (NODE_BYTES + text.len(), text.into_owned());
+                let tag = tag.map(|tag| format!("{}{}", tag.handle(), tag.suffix()));
+                let shape = match (tag.as_deref(), style) {
+                    (None, ScalarStyle::Plain) | (Some("!" | "tag:yaml.org,2002:merge"), _) if text == "<<" => {
+                        Shape::Merge
                     }
-                    None if plain_implicit => Shape::Scalar(Scalar::plain(value)),
-                    None => Shape::Scalar(Scalar::Text(value)),
+                    (None, ScalarStyle::Plain) => Shape::Scalar(Scalar::plain(text)),
+                    (None, _) => Shape::Scalar(Scalar::Text(text)),
+                    (Some(tag), _) => {
+                        Shape::Scalar(Scalar::tagged(tag, text).ok_or(broken("this value does not fit its !! tag"))?)
+                    }
                 };
-                let node = Node { line, shape: Rc::new(shape), bytes, depth: 0 };
-                self.anchors.extend(anchor.map(|name| (name, Some(node.clone()))));
-                self.add(node)
+                self.add(Node { line, shape: Rc::new(shape), bytes, depth: 0 }, anchor)
             }
-            EventData::Alias { anchor } => {
-                let node = self.anchors.get(&anchor).cloned();
-                let node = node
-                    .ok_or(broken("an alias names no anchor; define it earlier in this document, or quote the *"))?
-                    .ok_or(broken("an alias is inside its own anchor"))?;
+            Event::Alias(anchor) => {
+                let node = self.anchors.get(&anchor).cloned().ok_or(broken("an alias is inside its own anchor"))?;
                 self.tree.alias_bytes = self.tree.alias_bytes.saturating_add(node.bytes);
                 self.tree.alias_line = line;
-                self.add(Node { line, ..node })
+                self.add(Node { line, ..node }, 0)
             }
-            EventData::SequenceStart { .. } | EventData::MappingStart { .. } if self.open.len() == MAX_DEPTH => {
-                Err(broken(TOO_DEEP))
-            }
-            EventData::SequenceStart { anchor, .. } | EventData::MappingStart { anchor, .. } => {
-                self.anchors.extend(anchor.clone().map(|name| (name, None)));
+            Event::SequenceStart(..) | Event::MappingStart(..) if self.open.len() == MAX_DEPTH => Err(broken(TOO_DEEP)),
+            Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
                 self.open.push(Collection { line, anchor, children: Vec::new() });
                 Ok(())
             }
-            EventData::SequenceEnd => self.close(NODE_BYTES, Self::list),
-            EventData::MappingEnd => self.close(MAP_BYTES, Self::map),
+            Event::SequenceEnd => self.close(NODE_BYTES, Self::list),
+            Event::MappingEnd => self.close(MAP_BYTES, Self::map),
             _ => Ok(()),
         }
     }
 
-    fn add(&mut self, node: Node) -> Result<(), Broken> {
+    fn add(&mut self, node: Node, anchor: usize) -> Result<(), Broken> {
+        self.anchors.extend((anchor != 0).then(|| (anchor, node.clone())));
         self.nodes += 1;
         let broken = |problem| Err(Broken { line: node.line, problem });
         match self.open.last_mut() {
@@ -152,17 +158,13 @@ impl Builder {
     ) -> Result<(), Broken> {
         let Some(Collection { line, anchor, children }) = self.open.pop() else { return Ok(()) };
         // A merge copies entries, so aliases can cost memory even here.
-        if self.tree.alias_bytes > super::MAX_ALIAS_BYTES {
-            return Err(Broken { line: self.tree.alias_line, problem: super::TOO_MANY_ALIASES });
+        if self.tree.alias_bytes > MAX_ALIAS_BYTES {
+            return Err(Broken { line: self.tree.alias_line, problem: TOO_MANY_ALIASES });
         }
         let bytes = children.iter().fold(own_bytes, |sum, child| sum.saturating_add(child.bytes));
         let depth = children.iter().map(|child| child.depth).max().unwrap_or(0) + 1;
         let node = Node { line, shape: Rc::new(shape(self, children)?), bytes, depth };
-        if let Some(name) = anchor {
-            // An anchor of the same name further in is the later one.
-            self.anchors.entry(name).or_default().get_or_insert_with(|| node.clone());
-        }
-        self.add(node)
+        self.add(node, anchor)
     }
 
     fn list(&mut self, items: Vec<Node>) -> Result<Shape, Broken> {

@@ -32,12 +32,14 @@ impl<'a> Printer<'a> {
         for merged in batch {
             match (self.args.output.is_json(), self.args.follow, self.rows) {
                 (false, ..) => self.add_row(merged),
-                (true, true, _) => writeln!(out, "{}", output::terminal_safe(&serde_json::to_string(&merged)?))?,
+                (true, true, _) => {
+                    writeln!(out, "{}", crate::base::text::with_unicode_escapes(&serde_json::to_string(&merged)?))?
+                }
                 (true, false, rows) => write!(
                     out,
                     "{}\n{}",
                     if rows == 0 { "{\"items\": [" } else { "," },
-                    output::terminal_safe(&serde_json::to_string(&merged)?)
+                    crate::base::text::with_unicode_escapes(&serde_json::to_string(&merged)?)
                 )?,
             }
             self.rows += 1;
