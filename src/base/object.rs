@@ -58,6 +58,10 @@ pub trait Object {
         self.json()["metadata"]["resourceVersion"].text()
     }
 
+    fn generation(&self) -> i64 {
+        self.json()["metadata"]["generation"].as_i64().unwrap_or_default()
+    }
+
     fn created(&self) -> Option<Timestamp> {
         self.json()["metadata"]["creationTimestamp"].text().parse().ok()
     }

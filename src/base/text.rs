@@ -65,7 +65,6 @@ pub fn shell_word(text: &str) -> String {
 /// An object or some of its keys, for a hint that works when it is pasted: `secret/license:password -n shop`.
 ///
 /// `namespace` is empty for a cluster-scoped object.
-#[allow(dead_code)]
 pub fn object_arguments(reference: &str, keys: &[&str], namespace: &str) -> String {
     let mut words: Vec<String> = keys.iter().map(|key| shell_word(&format!("{reference}:{key}"))).collect();
     if words.is_empty() {

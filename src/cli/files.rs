@@ -2,20 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde_json::Value;
 
-use crate::manifest::{self, Broken};
-
-pub fn broken_file(name: &str, broken: &Broken) -> anyhow::Error {
-    anyhow!("{name}:{}: {}", broken.line, broken.problem)
-}
+use crate::manifest;
 
 pub fn objects_in_files(paths: &[PathBuf]) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
-    for file in manifest::read_all(paths)? {
-        let text = file.text.map_err(|broken| broken_file(&file.name, &broken))?;
-        objects.extend(objects_in_text(&file.name, &text)?);
+    for file in manifest::read_each(paths)? {
+        let file = file?;
+        objects.extend(objects_in_text(&file.name, file.text()?)?);
     }
     Ok(objects)
 }
@@ -24,7 +20,7 @@ pub fn objects_in_files(paths: &[PathBuf]) -> Result<Vec<Value>> {
 pub fn objects_in_text(name: &str, text: &str) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
     for document in manifest::documents(text) {
-        let content = document.content.map_err(|broken| broken_file(name, &broken))?;
+        let content = document.content.map_err(|broken| broken.in_file(name))?;
         objects.extend(manifest::objects(&content).into_iter().map(|placed| placed.object.clone()));
     }
     Ok(objects)

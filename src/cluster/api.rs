@@ -141,12 +141,6 @@ impl Api {
             .map(drop)
     }
 
-    /// The dry run of an empty patch. It returns the object to someone who may patch it, and stores nothing.
-    pub async fn get_by_patch(&self, name: &str) -> Result<Value, Error> {
-        let (params, nothing) = (PatchParams::default().dry_run(), Patch::Merge(serde_json::json!({})));
-        send(&self.client, self.request.patch(name, &params, &nothing)).await
-    }
-
     /// One watch of one object, which starts with the object as it is, and which the server ends after `seconds`.
     pub async fn watch_one(&self, name: &str, seconds: u32) -> Result<JsonLines, Error> {
         let fields = format!("metadata.name={}", field_value(name));

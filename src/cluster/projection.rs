@@ -9,9 +9,26 @@ use kube::core::DynamicResourceScope;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::watch::Key;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    /// In a third of the room. A namespace has no slash.
+    pub(super) fn packed(&self) -> Box<str> {
+        [&self.namespace, "/", &self.name].concat().into()
+    }
+
+    pub(super) fn unpacked(packed: &str) -> Self {
+        let (namespace, name) = packed.split_once('/').unwrap_or_default();
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+}
 
 /// What is kept of an object. The rest is dropped as soon as that one object is parsed.
 pub trait Projection: Clone + Send + 'static {

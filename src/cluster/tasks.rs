@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use super::doubling;
-use super::watch::Key;
+use super::projection::Key;
 
 const AFTER_A_PANIC: ExponentialBuilder = doubling(Duration::from_millis(100), Duration::from_secs(20));
 

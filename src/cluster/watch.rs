@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::api::given;
 use super::projection::Projected;
-pub use super::projection::Projection;
+pub use super::projection::{Key, Projection};
 use super::tasks::restart_on_panic;
 use super::{Clients, Error, doubling};
 use crate::base::kind::Kind;
@@ -20,24 +20,6 @@ const RETRY: ExponentialBuilder = doubling(Duration::from_millis(200), Duration:
 /// A failure this long after the last one starts the back-off afresh. A page that arrives proves nothing: the next
 /// page, or the watch after it, may fail every time.
 const RECOVERED_AFTER: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
-    pub namespace: String,
-    pub name: String,
-}
-
-impl Key {
-    /// In a third of the room. A namespace has no slash.
-    fn packed(&self) -> Box<str> {
-        [&self.namespace, "/", &self.name].concat().into()
-    }
-
-    fn unpacked(packed: &str) -> Self {
-        let (namespace, name) = packed.split_once('/').unwrap_or_default();
-        Self { namespace: namespace.into(), name: name.into() }
-    }
-}
 
 pub enum Change<P> {
     Put(Key, P),

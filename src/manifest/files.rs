@@ -19,6 +19,12 @@ pub struct File {
     pub text: Result<String, Broken>,
 }
 
+impl File {
+    pub fn text(&self) -> Result<&str> {
+        self.text.as_deref().map_err(|broken| broken.in_file(&self.name))
+    }
+}
+
 /// `-` is stdin. A folder gives its .yaml, .yml and .json files, at any depth.
 pub fn read_all(paths: &[PathBuf]) -> Result<Vec<File>> {
     read_each(paths)?.collect()

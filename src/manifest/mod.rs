@@ -12,7 +12,8 @@ mod write;
 
 pub use crate::base::kind::is_built_in_group as is_built_in;
 pub use documents::{Document, Lines, documents};
-pub use files::{read, read_all, read_each};
-pub use objects::{is_list, kind_defined_by, objects};
+#[allow(unused_imports)]
+pub use files::{File, read, read_all, read_each};
+pub use objects::{is_list, kind_defined_by, objects, would_be_objects};
 pub use syntax::Broken;
 pub use write::{Inline, to_yaml};

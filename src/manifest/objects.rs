@@ -13,22 +13,29 @@ pub struct Placed<'a> {
 
 /// The Kubernetes objects in a document. Other YAML, such as Helm values or a kustomization, has none.
 pub fn objects(content: &Value) -> Vec<Placed<'_>> {
+    let mut found = would_be_objects(content);
+    found.retain(|Placed { object, .. }| {
+        let is_named = !object["metadata"]["name"].is_null() || !object["metadata"]["generateName"].is_null();
+        is_named || (is_built_in_group(object.group()) && object["metadata"].is_object())
+    });
+    found
+}
+
+/// All that `kubectl apply` would take for an object, also if it lacks a name.
+pub fn would_be_objects(content: &Value) -> Vec<Placed<'_>> {
     if is_list(content) {
         let within = |(index, item)| {
-            objects(item)
+            would_be_objects(item)
                 .into_iter()
                 .map(move |Placed { object, indices }| Placed { object, indices: [vec![index], indices].concat() })
         };
         return content["items"].items().iter().enumerate().flat_map(within).collect();
     }
-    let is_named = !content["metadata"]["name"].is_null() || !content["metadata"]["generateName"].is_null();
-    // A kubeconfig has a built-in apiVersion too, but no metadata.
-    let is_meant_as_one = is_named || (is_built_in_group(content.group()) && content["metadata"].is_object());
     let is_for_a_tool = matches!(content.group(), "kustomize.config.k8s.io" | "skaffold")
-        || content.api_version() == "builtin"
+        || matches!((content.api_version(), content.kind()), ("builtin", _) | ("v1", "Config"))
         || content.annotation("config.kubernetes.io/local-config") == Some("true");
-    let is_object =
-        !content.api_version().is_empty() && !content.kind().is_empty() && is_meant_as_one && !is_for_a_tool;
+    let is_empty_list = content.kind().ends_with("List") && content.name().is_empty() && content["spec"].is_null();
+    let is_object = !content.api_version().is_empty() && !content.kind().is_empty() && !is_for_a_tool && !is_empty_list;
     is_object.then(|| Placed { object: content, indices: Vec::new() }).into_iter().collect()
 }
 

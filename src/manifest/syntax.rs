@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScanError, options};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, options};
 
 pub const TEMPLATE: &str = "this is not valid YAML; if it is a template, render it first";
 pub const TOO_DEEP: &str = "this document is nested deeper than 200 levels";
@@ -16,6 +16,13 @@ const MAX_REPAIRS: usize = 256;
 pub struct Broken {
     pub line: usize,
     pub problem: &'static str,
+}
+
+impl Broken {
+    /// For a command that stops at the first broken document.
+    pub fn in_file(&self, name: &str) -> anyhow::Error {
+        anyhow::anyhow!("{name}:{}: {}", self.line, self.problem)
+    }
 }
 
 /// Gives each event, with its line, to a new `State`. Lines count from the start of `text`.
@@ -92,6 +99,13 @@ impl Source {
                 Ok(parsed) => parsed,
                 Err(error) => return Ok(Some(error)),
             };
+            // kubectl refuses a key of several lines. In JSON, a // comment would become part of the key below it.
+            let rest = span.end.byte_offset().and_then(|end| self.text.get(end..)).unwrap_or_default();
+            let is_key = matches!(event, Event::Scalar(_, ScalarStyle::Plain, ..))
+                && rest.trim_start_matches(' ').starts_with(':');
+            if is_key && span.end.line() > span.start.line() {
+                return Ok(Some(ScanError::new(span.start, "a key of several lines")));
+            }
             if let (Event::Scalar(text, ..), Some(filler)) = (&mut event, self.filler) {
                 *text = Cow::Owned(text.replace(filler, ""));
             }

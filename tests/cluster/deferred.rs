@@ -167,12 +167,12 @@ fn a_status_names_the_refused_field_and_no_value() {
 }
 
 #[test]
-fn an_applied_deferred_writes_only_to_correct_drift_whatever_its_role() {
+fn an_applied_deferred_writes_only_to_correct_drift_whether_it_may_watch_or_only_get() {
     let (plane, log) = Plane::audited(
         json!({"level": "Metadata", "verbs": ["patch"], "resources": [{"group": "", "resources": ["configmaps"]}]}),
     );
     let _server = Server::advertised(&plane, &["--enable-deferred"]);
-    let roles: [&[&str]; 3] = [&["create", "patch", "watch"], &["create", "patch", "get"], &["create", "patch"]];
+    let roles: [&[&str]; 2] = [&["create", "patch", "watch"], &["create", "patch", "get"]];
     let namespaces = roles.map(|verbs| {
         let ns = plane.namespace();
         grant(&ns, verbs);
@@ -197,7 +197,6 @@ fn an_applied_deferred_writes_only_to_correct_drift_whatever_its_role() {
         let is_write = |line: &&str| {
             let path = format!("{}/configmaps/calm", ns.name);
             [&path, "impersonatedUser", "ResponseComplete"].iter().all(|part| line.contains(part))
-                && !line.contains("dryRun")
         };
         assert_eq!(events.lines().filter(is_write).count(), 1, "{}", ns.name);
     }
@@ -215,6 +214,21 @@ fn what_a_deferred_applies_is_a_deployers_write() {
     ns.apply(&manifest("new")).ok();
     await_reasons(&ns, &["Applied"]);
     assert_eq!(ns.get("configmap/license")["data"], json!({"license": REAL, "url": "new"}));
+}
+
+#[test]
+fn a_role_with_a_colon_is_applied_with_the_printed_rights_and_put_right() {
+    let ns = ns().admin();
+    let role = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "app:leader, a=b", "labels": {"ours": "1"}},
+    });
+    let stream = run(&mut ns.command(BINARY, "defer --kind Role --rbac"), role.to_string()).ok().stdout;
+    ns.apply(&list(&documents(&stream))).ok();
+    let kubectl = |words: &str| run(ns.command("kubectl", words).arg("app:leader, a=b"), "");
+    for _ in 0..2 {
+        eventually("the Role", || kubectl("get role").code == 0);
+        kubectl("delete role --wait=false").ok();
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::http::{Request, Response};
+use futures::future::BoxFuture;
 use http_body_util::BodyExt;
 use kube::Client;
 use kube::client::Body;
@@ -14,6 +15,8 @@ use crate::cluster::Error;
 
 /// As many as kubectl makes.
 const RETRIES: u32 = 10;
+
+type Answer = Result<Response<Body>, BoxError>;
 
 #[derive(Clone, Copy)]
 pub struct Patience {
@@ -33,23 +36,27 @@ impl Patience {
         longest_pause: Duration::from_millis(500),
     };
 
-    pub async fn send(self, transport: Client, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+    pub async fn send(self, transport: Client, request: Request<Body>) -> Answer {
         let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
         let is_stream = path.ends_with("/log") || query.split('&').any(|pair| pair == "watch=true");
-        // There a 503 says that the Pod does not answer.
-        let retries = if path.contains("/proxy/") { 0 } else { RETRIES };
-        let policy = RetryPolicy::new(self.longest_pause / 8, self.longest_pause, retries, true)?;
-        let attempt = tower::service_fn(move |request| {
-            let transport = transport.clone();
-            async move { Ok::<_, BoxError>(within(self.silence, transport.send(request)).await??) }
-        });
         let call = async {
-            let (head, body) = Retry::new(policy, attempt).oneshot(request).await?.into_parts();
+            let (head, body) = self.attempts(transport, request)?.await?.into_parts();
             let body = if is_stream && head.status.is_success() { body } else { self.read(body).await?.into() };
             Ok(Response::from_parts(head, body))
         };
         // Boxed, or each open watch would keep room for it.
         within(self.whole, Box::pin(call)).await?
+    }
+
+    fn attempts(self, transport: Client, request: Request<Body>) -> Result<BoxFuture<'static, Answer>, BoxError> {
+        // There a 503 says that the Pod does not answer.
+        let retries = if request.uri().path().contains("/proxy/") { 0 } else { RETRIES };
+        let policy = RetryPolicy::new(self.longest_pause / 8, self.longest_pause, retries, true)?;
+        let attempt = tower::service_fn(move |request| {
+            let transport = transport.clone();
+            async move { Ok::<_, BoxError>(within(self.silence, transport.send(request)).await??) }
+        });
+        Ok(Box::pin(Retry::new(policy, attempt).oneshot(request)))
     }
 
     async fn read(self, mut body: Body) -> Result<Vec<u8>, Error> {

@@ -1,8 +1,10 @@
 //! Keeps each Deferred's resources applied, as its namespace's account.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
@@ -12,24 +14,23 @@ use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, sleep_until};
 
-use super::drift::Sentry;
-use super::pass::{Pass, Sentries};
-use super::status::{Resource, State, status};
-use super::{ACCOUNT, account_in};
+use super::drift::DriftMonitor;
+use super::pass::{Monitors, Pass};
+use super::rbac::{ACCOUNT, account_in};
+use super::status::{Resource, State, Status};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::base::text::listed;
-use crate::cluster::backoff::Backoff;
 use crate::cluster::tasks::Tasks;
 use crate::cluster::watch::{Change, Key, Projection, Watcher};
-use crate::cluster::{Api, Error};
+use crate::cluster::{Api, Error, doubling};
 use crate::model::needs::{self, Facts, Need};
 use crate::services::index::{Index, Interest};
 use crate::services::lookup::Lookup;
 use crate::settings::requirement::{Requirement, Source};
 
 /// A new CRD's routes answer 404 for a moment after it is Established, so retries start fast.
-const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(20));
+const RETRY: ExponentialBuilder = doubling(Duration::from_millis(100), Duration::from_secs(20));
 static PARALLEL_PASSES: Semaphore = Semaphore::const_new(32);
 
 pub struct Controller {
@@ -44,7 +45,7 @@ pub struct Controller {
 #[derive(Clone, PartialEq)]
 struct Outline {
     /// The uid and generation, which change only with the spec.
-    spec: (String, Option<i64>),
+    spec: (String, i64),
     says_ready: bool,
 }
 
@@ -53,12 +54,8 @@ impl Projection for Outline {
     const PAGE_SIZE: u32 = 32;
 
     fn project(deferred: Value) -> Self {
-        let generation = &deferred["metadata"]["generation"];
-        let is_ready = |ready: &Value| ready["status"] == "True" && ready["observedGeneration"] == *generation;
-        Self {
-            spec: (deferred.uid().into(), generation.as_i64()),
-            says_ready: deferred.condition("Ready").is_some_and(is_ready),
-        }
+        let generation = deferred.generation();
+        Self { spec: (deferred.uid().into(), generation), says_ready: Status::of(&deferred).says_ready_at(generation) }
     }
 }
 
@@ -68,7 +65,7 @@ struct Memory {
     uid: String,
     /// In case the status that recorded them could not be written.
     resources: Vec<Resource>,
-    sentries: Sentries,
+    monitors: Monitors,
     requires: Vec<Requirement>,
     /// In the Jobs and Services among those, for as long as something is missing.
     interests: Vec<Interest>,
@@ -96,7 +93,7 @@ impl Controller {
         let on_change = |change| match change {
             Change::Put(key, outline) => {
                 let this = this.clone();
-                tasks.put(key, outline, move |key, outline| this.clone().tend(key, outline));
+                tasks.put(key, outline, move |key, outline| this.clone().reconcile(key, outline));
             }
             Change::Remove(key) => tasks.remove(&key),
             Change::Synced | Change::Forbidden => {}
@@ -104,9 +101,9 @@ impl Controller {
         this.watcher.follow(Kind::DEFERRED, None, "", on_change).await;
     }
 
-    async fn tend(self: Arc<Self>, key: Key, mut outline: watch::Receiver<Outline>) {
+    async fn reconcile(self: Arc<Self>, key: Key, mut outline: watch::Receiver<Outline>) {
         let mut objects = self.index.changes(&key.namespace);
-        let (mut memory, mut retry, mut _counted) = (Memory::default(), RETRY, None);
+        let (mut memory, mut retry, mut _counted) = (Memory::default(), RETRY.build(), None);
         'object: loop {
             let spec = outline.borrow_and_update().spec.clone();
             let seen = Box::pin(self.awaited(&key, &memory)).await;
@@ -119,8 +116,8 @@ impl Controller {
             }
             let is_ready = memory.resources.iter().all(|resource| resource.state == State::Applied);
             _counted = (!is_ready).then(|| NotReady::count(&self.not_ready));
-            let (is_idle, due) = (is_ready && outcome.is_ok(), Instant::now() + retry.after_failure());
-            let mut alarms: FuturesUnordered<_> = memory.sentries.values().map(Sentry::alarm).collect();
+            let (is_idle, due) = (is_ready && outcome.is_ok(), Instant::now() + retry.next().unwrap_or_default());
+            let mut drifts: FuturesUnordered<_> = memory.monitors.values().map(DriftMonitor::drift).collect();
             while Box::pin(self.awaited(&key, &memory)).await == seen {
                 tokio::select! {
                     alive = outline.changed() => {
@@ -134,12 +131,12 @@ impl Controller {
                         }
                     }
                     () = sleep_until(due), if !is_idle => continue 'object,
-                    // A pass that failed may not have answered the last alarm.
-                    Some(()) = alarms.next(), if outcome.is_ok() => break,
+                    // A pass that failed may not have answered the last drift.
+                    Some(()) = drifts.next(), if outcome.is_ok() => break,
                     _ = objects.changed() => {}
                 }
             }
-            retry.reset();
+            retry = RETRY.build();
         }
     }
 
@@ -165,10 +162,11 @@ impl Controller {
             *memory = Memory { uid: deferred.uid().into(), ..Memory::default() };
         }
         let account = account_in(&key.namespace, &self.watcher.clients.calls)?;
-        let requires = requirements(&deferred);
+        let stored = Status::of(&deferred);
+        let requires = requirements(&deferred, &stored);
         let pass = Pass {
             client: &self.watcher.clients.calls,
-            sentry_client: &self.watcher.clients.watches,
+            watch_client: &self.watcher.clients.watches,
             account: &account,
             namespace: &key.namespace,
             has_account: self.has_account(&key.namespace).await?,
@@ -177,10 +175,10 @@ impl Controller {
         let worth_watching = requires.iter().filter(|_| self.indexes_data && pass.unmet.is_some());
         memory.interests = worth_watching.filter_map(|one| self.index.interest(&key.namespace, one)).collect();
         memory.requires = requires;
-        let before = applied_before(&deferred, &memory.resources);
-        memory.resources = pass.run(&deferred, before, &mut memory.sentries).await;
-        let status = status(&deferred, &memory.resources, Timestamp::now());
-        if status != deferred["status"] {
+        let before = applied_before(&stored, &memory.resources);
+        memory.resources = pass.run(&deferred, before, &mut memory.monitors).await;
+        let status = stored.next(deferred.generation(), &memory.resources, Timestamp::now());
+        if status != stored {
             let patch = json!({"metadata": {"resourceVersion": deferred.resource_version()}, "status": status});
             deferreds.merge_status(&key.name, &patch).await?;
         }
@@ -215,9 +213,9 @@ impl Controller {
 }
 
 /// Those that count now.
-fn requirements(deferred: &Value) -> Vec<Requirement> {
-    let has_begun = deferred["status"]["observedGeneration"] == deferred["metadata"]["generation"]
-        && Resource::recorded_in(deferred).iter().any(|resource| resource.state == State::Applied);
+fn requirements(deferred: &Value, status: &Status) -> Vec<Requirement> {
+    let has_begun = status.observed_generation == deferred.generation()
+        && status.resources.iter().any(|resource| resource.state == State::Applied);
     let all = deferred["spec"]["requires"].items().iter().filter_map(|text| Requirement::parse(text.text()).ok());
     all.filter(|requirement| !(has_begun && is_one_off(requirement))).collect()
 }
@@ -228,12 +226,8 @@ fn is_one_off(requirement: &Requirement) -> bool {
 }
 
 /// The objects that this Deferred has made, by its status or else by our memory.
-fn applied_before(deferred: &Value, remembered: &[Resource]) -> Vec<Resource> {
-    let mut before: Vec<Resource> = Vec::new();
-    for resource in Resource::recorded_in(deferred).iter().chain(remembered) {
-        if !resource.uid.is_empty() && !before.iter().any(|known| known.is_same_object(resource)) {
-            before.push(resource.clone());
-        }
-    }
-    before
+fn applied_before(status: &Status, remembered: &[Resource]) -> Vec<Resource> {
+    let mut seen = HashSet::new();
+    let all = status.resources.iter().chain(remembered);
+    all.filter(|resource| !resource.uid.is_empty() && seen.insert(resource.identity())).cloned().collect()
 }

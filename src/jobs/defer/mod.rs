@@ -1,34 +1,35 @@
 //! Defer: applies resources once their kind is served.
 //!
 //! A Deferred's status is the only record of what was applied. Every replica reconciles every Deferred; the applies
-//! are idempotent, and status is written conditionally. Once a resource is applied, a sentry looks out for drift, and
+//! are idempotent, and status is written conditionally. Once a resource is applied, a monitor watches it for drift, and
 //! nothing is written until there is some.
 
 mod controller;
 mod drift;
+mod filter;
 mod pass;
 mod prune;
 mod rbac;
 mod refusal;
 mod select;
 mod status;
-mod validate;
 mod wrap;
 
-use kube::Client;
-
-use crate::cluster::{Error, impersonating};
-
 pub use controller::Controller;
-pub use rbac::{Hints, access, account};
-pub use select::{Selection, definitions};
-pub use validate::validate;
-pub use wrap::wrap;
+pub use filter::{Options, filter};
 
-/// The only account that holdfast may impersonate, and the field manager of what it applies.
-pub const ACCOUNT: &str = "holdfast-deferred";
+use crate::admission::{Operation, Response, Review};
+use crate::base::text::listed;
+use crate::model::deferred::problems;
 
-/// A client that acts as the account of `namespace`.
-fn account_in(namespace: &str, client: &Client) -> Result<Client, Error> {
-    impersonating(client, &format!("system:serviceaccount:{namespace}:{ACCOUNT}"))
+/// Judges a Deferred as it is written.
+pub fn validate(review: &Review) -> Response {
+    let changes_spec = matches!(review.operation, Operation::Create | Operation::Update)
+        && review.object["spec"] != review.old_object["spec"];
+    match problems(&review.object, &review.namespace) {
+        problems if changes_spec && !problems.is_empty() => {
+            Response::refuse(&listed(problems.into_iter().map(|problem| problem.message)))
+        }
+        _ => Response::allow(),
+    }
 }

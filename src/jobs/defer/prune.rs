@@ -1,12 +1,13 @@
 //! Deletes what has left a Deferred's list, unless someone still wants it.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::time::Duration;
 
+use kube::Client;
 use serde_json::Value;
 
-use super::pass::Pass;
-use super::status::{Resource, State};
+use super::status::{Reason, Resource};
 use super::{rbac, refusal};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
@@ -16,37 +17,40 @@ use crate::cluster::{Api, Error, Selector};
 /// One apply that moves a resource between two Deferreds may write them in either order.
 const HAND_OVER: Duration = Duration::from_secs(2);
 
-/// Returns an entry for each of `leaving` that is still to be deleted.
-pub async fn prune(pass: &Pass<'_>, deferred: &Value, leaving: Vec<Resource>) -> Vec<Resource> {
-    if !leaving.is_empty() {
-        tokio::time::sleep(HAND_OVER).await;
-    }
-    let (mut pruner, mut failed) = (Pruner { pass, deferred, deferreds: HashMap::new() }, Vec::new());
-    for resource in leaving {
-        if let Err(message) = pruner.prune(&resource).await {
-            failed.push(resource.with(State::Failed, "PruneFailed", &message));
-        }
-    }
-    failed
+pub struct Pruner<'a> {
+    /// Ours, for discovery and for reading Deferreds.
+    pub client: &'a Client,
+    /// `None` if the account does not exist.
+    pub account: Option<&'a Client>,
+    pub namespace: &'a str,
+    pub deferred: &'a Value,
 }
 
-struct Pruner<'a> {
-    pass: &'a Pass<'a>,
-    deferred: &'a Value,
-    /// Those that could list an object, by whether that is namespaced.
-    deferreds: HashMap<bool, Vec<Value>>,
-}
+/// The Deferreds that could list an object, by whether that is namespaced.
+type Listers = HashMap<bool, Vec<Value>>;
 
 impl Pruner<'_> {
-    async fn prune(&mut self, resource: &Resource) -> Result<(), String> {
-        let Pass { account, namespace, has_account, .. } = *self.pass;
-        if !has_account {
-            return Err(rbac::missing_account(namespace));
+    /// Returns an entry for each of `leaving` that is still to be deleted.
+    pub async fn prune(&self, leaving: Vec<Resource>) -> Vec<Resource> {
+        if !leaving.is_empty() {
+            tokio::time::sleep(HAND_OVER).await;
         }
+        let (mut listers, mut failed) = (Listers::new(), Vec::new());
+        for resource in leaving {
+            if let Err(message) = self.delete(&resource, &mut listers).await {
+                failed.push(resource.with(Reason::PruneFailed, &message));
+            }
+        }
+        failed
+    }
+
+    async fn delete(&self, resource: &Resource, listers: &mut Listers) -> Result<(), String> {
+        let namespace = self.namespace;
+        let account = self.account.ok_or_else(|| rbac::missing_account(namespace))?;
         let Some(kind) = self.kind_of(resource).await.map_err(|error| error.message)? else { return Ok(()) };
-        let (uid, generation) = (self.deferred.uid(), &self.deferred["metadata"]["generation"]);
-        let deferreds = self.deferreds(kind.namespaced).await.map_err(|error| error.message)?;
-        if !deferreds.iter().any(|live| live.uid() == uid && live["metadata"]["generation"] == *generation) {
+        let (uid, generation) = (self.deferred.uid(), self.deferred.generation());
+        let deferreds = self.deferreds(kind.namespaced, listers).await.map_err(|error| error.message)?;
+        if !deferreds.iter().any(|live| live.uid() == uid && live.generation() == generation) {
             return Err("the Deferred has changed meanwhile".into());
         }
         if deferreds.iter().any(|other| lists(other, resource)) {
@@ -60,19 +64,21 @@ impl Pruner<'_> {
 
     /// The recorded version may be retired. If the whole kind is gone, so is the object.
     async fn kind_of(&self, resource: &Resource) -> Result<Option<Kind>, Error> {
-        if let Some(kind) = discovery::kind_of(self.pass.client, &resource.api_version, &resource.kind).await? {
+        if let Some(kind) = discovery::kind_of(self.client, &resource.api_version, &resource.kind).await? {
             return Ok(Some(kind));
         }
-        Ok(Catalog::fetch(self.pass.client).await?.named(&format!("{}.{}", resource.kind, resource.group())).cloned())
+        Ok(Catalog::fetch(self.client).await?.named(&format!("{}.{}", resource.kind, resource.group())).cloned())
     }
 
     /// Read live, since a watch may not have shown the one that has just taken a resource over.
-    async fn deferreds(&mut self, namespaced: bool) -> Result<&[Value], Error> {
-        if !self.deferreds.contains_key(&namespaced) {
-            let api = Api::new(self.pass.client, &Kind::DEFERRED, namespaced.then_some(self.pass.namespace));
-            self.deferreds.insert(namespaced, api.list(Selector::default()).await?);
-        }
-        Ok(self.deferreds.get(&namespaced).map_or(&[], Vec::as_slice))
+    async fn deferreds<'l>(&self, namespaced: bool, listers: &'l mut Listers) -> Result<&'l [Value], Error> {
+        Ok(match listers.entry(namespaced) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unread) => {
+                let api = Api::new(self.client, &Kind::DEFERRED, namespaced.then_some(self.namespace));
+                unread.insert(api.list(Selector::default()).await?)
+            }
+        })
     }
 }
 

@@ -2,17 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kube::Client;
 use serde_json::{Value, json};
 
-use super::ACCOUNT;
 use super::select::Definitions;
 use super::wrap::SYNC_WAVE;
-use crate::base::kind::{Kind, guess_plural};
+use crate::base::kind::{Kind, built_in, guess_plural};
 use crate::base::object::{self, Object};
-use crate::cluster::Error;
+use crate::cluster::{Error, impersonating};
 
+/// The only account that holdfast may impersonate, and the field manager of what it applies.
+pub const ACCOUNT: &str = "holdfast-deferred";
 /// To apply a resource, and to notice its drift.
 pub const VERBS: [&str; 4] = ["create", "patch", "get", "watch"];
+
+/// A client that acts as the account of `namespace`.
+pub fn account_in(namespace: &str, client: &Client) -> Result<Client, Error> {
+    impersonating(client, &format!("system:serviceaccount:{namespace}:{ACCOUNT}"))
+}
 
 /// What only a CRD can tell: the user's word, or else the CRD in the stream, or else a guess.
 pub struct Hints<'a> {
@@ -25,6 +32,7 @@ impl Hints<'_> {
     pub fn is_cluster_scoped(&self, resource: &Value) -> bool {
         self.cluster_scoped.iter().any(|hint| hint.eq_ignore_ascii_case(resource.kind()))
             || self.crd_of(resource)["spec"]["scope"] == "Cluster"
+            || built_in(resource.group(), resource.kind()).is_some_and(|kind| !kind.namespaced)
     }
 
     pub fn crd_of(&self, resource: &Value) -> &Value {
@@ -35,6 +43,7 @@ impl Hints<'_> {
         let hinted = self.plurals.iter().find(|(kind, _)| kind.eq_ignore_ascii_case(resource.kind()));
         let known =
             hinted.map(|(_, plural)| plural.as_str()).or(self.crd_of(resource)["spec"]["names"]["plural"].as_str());
+        let known = known.or(built_in(resource.group(), resource.kind()).map(|kind| &*kind.plural));
         known.map_or_else(|| guess_plural(resource.kind()), String::from)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::base::kind::guess_plural;
+use crate::base::kind::{guess_plural, is_built_in_group};
 use crate::base::object::Object;
 use crate::manifest;
 
@@ -30,7 +30,7 @@ impl Selection<'_> {
     pub fn wraps(&self, object: &Value) -> bool {
         let is_among = |kinds: &[String]| kinds.iter().any(|kind| self.is_named(object, kind));
         let is_undefined = !self.definitions.contains_key(&(object.group(), object.kind()));
-        let by_default = !manifest::is_built_in(object.group())
+        let by_default = !is_built_in_group(object.group())
             && !is_spared(object)
             && (self.all || (self.kinds.is_empty() && is_undefined));
         (by_default || is_among(self.kinds)) && !is_among(self.except)

@@ -2,13 +2,10 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::base::object::{Object, time_text};
 use crate::base::text::clipped;
-
-/// The reason of an entry that is no longer in the spec, and only keeps the uid for pruning.
-pub const PRUNE_PENDING: &str = "PrunePending";
 
 /// A group, kind and name.
 pub type Identity = (String, String, String);
@@ -21,6 +18,40 @@ pub enum State {
     Failed,
 }
 
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, PartialEq, Eq)]
+pub enum Reason {
+    Applied,
+    KindNotServed,
+    RequirementMissing,
+    DiscoveryFailed,
+    /// The entry is no longer in the spec, and only keeps the uid for pruning.
+    PrunePending,
+    AccountMissing,
+    Forbidden,
+    Invalid,
+    ApplyFailed,
+    PruneFailed,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+impl Reason {
+    fn state(self) -> State {
+        match self {
+            Self::Applied => State::Applied,
+            Self::KindNotServed
+            | Self::RequirementMissing
+            | Self::DiscoveryFailed
+            | Self::PrunePending
+            | Self::Unknown => State::Waiting,
+            Self::AccountMissing | Self::Forbidden | Self::Invalid | Self::ApplyFailed | Self::PruneFailed => {
+                State::Failed
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Resource {
@@ -31,7 +62,7 @@ pub struct Resource {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub uid: String,
     pub state: State,
-    pub reason: String,
+    pub reason: Reason,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
 }
@@ -46,15 +77,7 @@ impl Resource {
         }
     }
 
-    pub fn recorded_in(deferred: &Value) -> Vec<Self> {
-        deferred["status"]["resources"].items().iter().filter_map(|entry| Self::deserialize(entry).ok()).collect()
-    }
-
     /// The version does not count: moving to a newer one must not prune the object.
-    pub fn is_same_object(&self, other: &Self) -> bool {
-        (self.group(), &self.kind, &self.name) == (other.group(), &other.kind, &other.name)
-    }
-
     pub fn identity(&self) -> Identity {
         (self.group().into(), self.kind.clone(), self.name.clone())
     }
@@ -63,39 +86,69 @@ impl Resource {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
-    pub fn with(self, state: State, reason: &str, message: &str) -> Self {
-        Self { state, reason: reason.into(), message: clipped(message, 1000).into_owned(), ..self }
+    pub fn with(self, reason: Reason, message: &str) -> Self {
+        Self { state: reason.state(), reason, message: clipped(message, 1000).into_owned(), ..self }
     }
 }
 
-pub fn status(deferred: &Value, resources: &[Resource], now: Timestamp) -> Value {
-    let applied = resources.iter().filter(|resource| resource.state == State::Applied).count();
-    let wanted = resources.iter().filter(|resource| resource.reason != PRUNE_PENDING).count();
-    let worst = [State::Failed, State::Waiting]
-        .iter()
-        .find_map(|state| resources.iter().find(|resource| resource.state == *state));
-    let (ready, reason, message) = match worst {
-        Some(resource) => (
-            "False",
-            resource.reason.as_str(),
-            format!("{}/{}: {}", resource.kind.to_lowercase(), resource.name, resource.message),
-        ),
-        None => ("True", "Applied", "every resource is applied".into()),
-    };
-    let unchanged_since = deferred
-        .condition("Ready")
-        .filter(|before| before["status"] == ready)
-        .map(|before| before["lastTransitionTime"].clone());
-    let generation = &deferred["metadata"]["generation"];
-    json!({
-        "observedGeneration": generation,
-        "applied": format!("{applied}/{wanted}"),
-        "resources": resources,
-        "conditions": [{
-            "type": "Ready", "status": ready, "reason": reason, "message": message, "observedGeneration": generation,
-            "lastTransitionTime": unchanged_since.unwrap_or_else(|| time_text(now).into()),
-        }],
-    })
+#[derive(Debug, Default, Deserialize, Serialize, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub observed_generation: i64,
+    /// Such as `2/3`, for `kubectl get`.
+    applied: String,
+    pub resources: Vec<Resource>,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Debug, Default, Deserialize, Serialize, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: String,
+    status: String,
+    reason: Reason,
+    message: String,
+    observed_generation: i64,
+    last_transition_time: String,
+}
+
+impl Status {
+    pub fn of(deferred: &Value) -> Self {
+        Self::deserialize(&deferred["status"]).unwrap_or_default()
+    }
+
+    pub fn says_ready_at(&self, generation: i64) -> bool {
+        self.ready().is_some_and(|ready| ready.status == "True" && ready.observed_generation == generation)
+    }
+
+    fn ready(&self) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.r#type == "Ready")
+    }
+
+    /// The status that follows this one, after a pass over that generation of the spec.
+    pub fn next(&self, generation: i64, resources: &[Resource], now: Timestamp) -> Self {
+        let applied = resources.iter().filter(|resource| resource.state == State::Applied).count();
+        let wanted = resources.iter().filter(|resource| resource.reason != Reason::PrunePending).count();
+        let first_in = |state| resources.iter().find(|resource| resource.state == state);
+        let (status, reason, message) = match first_in(State::Failed).or(first_in(State::Waiting)) {
+            Some(Resource { kind, name, reason, message, .. }) => {
+                ("False", *reason, format!("{}/{name}: {message}", kind.to_lowercase()))
+            }
+            None => ("True", Reason::Applied, "every resource is applied".into()),
+        };
+        let unchanged = self.ready().filter(|before| before.status == status);
+        let ready = Condition {
+            r#type: "Ready".into(),
+            status: status.into(),
+            reason,
+            message,
+            observed_generation: generation,
+            last_transition_time: unchanged
+                .map_or_else(|| time_text(now), |before| before.last_transition_time.clone()),
+        };
+        let applied = format!("{applied}/{wanted}");
+        Self { observed_generation: generation, applied, resources: resources.to_vec(), conditions: vec![ready] }
+    }
 }
 
 #[cfg(test)]
@@ -106,6 +159,8 @@ mod tests {
     fn the_first_format_opens_whole_and_is_not_rewritten() {
         let stored: Value = include_str!("../../../tests/fixtures/deferred-v1alpha1.json").parse().unwrap();
         assert!(crate::model::deferred::problems(&stored, "shop").is_empty());
-        assert_eq!(status(&stored, &Resource::recorded_in(&stored), Timestamp::UNIX_EPOCH), stored["status"]);
+        let status = Status::of(&stored);
+        let next = status.next(stored.generation(), &status.resources, Timestamp::UNIX_EPOCH);
+        assert_eq!((serde_json::json!(next), &next), (stored["status"].clone(), &status));
     }
 }

@@ -1,11 +1,11 @@
 //! Looks at one resource until it has drifted.
 //!
-//! It looks as the account: with a watch if it may, else with a read. A Role that allows only `create` and `patch`
-//! still allows the dry run of an empty patch, which returns the object and stores nothing.
+//! It looks as the account: with a watch if it may, else with a read. If it may do neither, that counts as drift.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use kube::Client;
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -14,20 +14,19 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::baseline::Baseline;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
-use crate::cluster::backoff::Backoff;
-use crate::cluster::{Api, Error, JsonLines};
-use crate::jobs::defer::account_in;
+use crate::cluster::{Api, Error, JsonLines, doubling};
+use crate::jobs::defer::rbac::account_in;
 
 /// Leaves 5 s of the promised 20 for putting the resource right.
 const READ_EVERY: Duration = Duration::from_secs(15);
 /// A watch opens with the object as it is. If nothing comes for this long, the object may be gone.
 const FIRST_EVENT_DEADLINE: Duration = Duration::from_secs(5);
-const AFTER_A_FAILURE: Backoff = Backoff::new(Duration::from_secs(10), Duration::from_secs(300));
+const AFTER_A_FAILURE: ExponentialBuilder = doubling(Duration::from_secs(10), Duration::from_secs(300));
 /// A Role may have gained the right meanwhile.
-const AFTER_A_REFUSAL: Backoff = Backoff::new(Duration::from_secs(60), Duration::from_secs(600));
+const AFTER_A_REFUSAL: ExponentialBuilder = doubling(Duration::from_secs(60), Duration::from_secs(600));
 /// Each watch costs memory, here and in the API server. Resources beyond this are read.
 static WATCHES: Semaphore = Semaphore::const_new(2000);
-/// A slow API server must get fewer calls from the sentries, not more, or the corrections would never get through.
+/// A slow API server must get fewer calls from the monitors, not more, or the corrections would never get through.
 static PARALLEL_CALLS: Semaphore = Semaphore::const_new(8);
 
 /// Where a resource is.
@@ -38,7 +37,7 @@ pub struct Place {
     pub namespace: String,
 }
 
-pub struct Lookout {
+pub struct Observer {
     pub place: Place,
     pub baseline: Baseline,
 }
@@ -50,28 +49,29 @@ enum Watched {
     Failed,
 }
 
-impl Lookout {
+impl Observer {
     pub async fn until_drift(&self) {
-        let (mut after_a_failure, mut after_a_refusal, mut may_get) = (AFTER_A_FAILURE, AFTER_A_REFUSAL, true);
+        let (mut after_a_failure, mut after_a_refusal) = (AFTER_A_FAILURE.build(), AFTER_A_REFUSAL.build());
         let (mut watch_at, mut read_at) = (Instant::now(), Instant::now() + READ_EVERY);
         loop {
             if watch_at <= Instant::now() {
                 match self.watch().await {
                     Watched::Drifted => return,
                     Watched::Expired => {
-                        after_a_failure.reset();
+                        after_a_failure = AFTER_A_FAILURE.build();
                         continue;
                     }
-                    Watched::Refused => (watch_at, may_get) = (Instant::now() + after_a_refusal.after_failure(), true),
+                    Watched::Refused => watch_at = Instant::now() + after_a_refusal.next().unwrap_or_default(),
                     Watched::Failed => {
-                        (watch_at, read_at) = (Instant::now() + after_a_failure.after_failure(), Instant::now())
+                        (watch_at, read_at) =
+                            (Instant::now() + after_a_failure.next().unwrap_or_default(), Instant::now())
                     }
                 }
             }
             sleep_until(read_at).await;
             let turn = PARALLEL_CALLS.acquire().await;
             read_at = Instant::now() + READ_EVERY;
-            match Box::pin(self.read(&mut may_get)).await {
+            match Box::pin(self.read()).await {
                 Ok(Some(live)) if !self.baseline.is_left_by(&live) => {}
                 // An API server that is away would not take an apply either.
                 Err(error) if matches!(error.code, 0 | 429 | 503 | 504) => {}
@@ -113,15 +113,8 @@ impl Lookout {
         self.api()?.watch_one(self.baseline.name(), seconds).await
     }
 
-    async fn read(&self, may_get: &mut bool) -> Result<Option<Value>, Error> {
-        let (api, name) = (self.api()?, self.baseline.name());
-        if *may_get {
-            match api.get(name).await {
-                Err(error) if error.is_forbidden() => *may_get = false,
-                read => return read,
-            }
-        }
-        api.get_by_patch(name).await.map(Some)
+    async fn read(&self) -> Result<Option<Value>, Error> {
+        self.api()?.get(self.baseline.name()).await
     }
 
     fn api(&self) -> Result<Api, Error> {
