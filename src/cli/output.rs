@@ -23,7 +23,6 @@ pub struct Output {
     output: Format,
 }
 
-#[allow(dead_code)]
 impl Output {
     pub fn format(&self) -> Format {
         self.output

@@ -1,21 +1,18 @@
 //! `holdfast release`. It needs no running holdfast, so it also serves to break glass and to uninstall.
 
-use anyhow::{Result, bail};
-use futures::StreamExt;
+use anyhow::{Result, ensure};
 use kube::Client;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::output::{self, Outcome, Output};
-use crate::base::kind::Kind;
-use crate::base::object::Object;
+use crate::base::kind::is_possible_name;
 use crate::base::text::quoted;
-use crate::cluster::{Api, Error, Selector};
-use crate::jobs::hold::{UNSCHEDULED, lift_gate};
-use crate::model::needs::gate_position;
+use crate::cluster::watch::Key;
+use crate::jobs::release::{self, Released};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The Pods to release; every held Pod in the namespace if none is named
+    /// The Pods to release, also as pod NAME; every held Pod in the namespace if none is named
     #[arg(value_name = "pod/NAME")]
     pods: Vec<String>,
 
@@ -36,70 +33,54 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, client: &Client) -> Result<Outcome> {
-    let mut targets = Vec::new();
-    for text in &args.pods {
-        let name = match text.split_once('/') {
-            Some((kind, name)) if matches!(kind.to_lowercase().as_str(), "pod" | "pods" | "po") && !name.is_empty() => {
-                name
-            }
-            Some(_) => bail!("{} is not a Pod; name pod/NAME, or select a workload's Pods with -l", quoted(text)),
-            None => text,
-        };
-        targets.push((client.default_namespace().to_owned(), name.to_owned()));
-    }
-    if targets.is_empty() {
-        let pods = Api::new(client, &Kind::POD, (!args.all_namespaces).then_some(client.default_namespace()));
-        let pods = pods
-            .list(Selector {
-                labels: args.selector.as_deref().unwrap_or_default(),
-                fields: UNSCHEDULED,
-                ..Selector::default()
-            })
-            .await?;
-        targets.extend(
-            pods.iter()
-                .filter(|pod| gate_position(pod).is_some())
-                .map(|pod| (pod.namespace().into(), pod.name().into())),
-        );
-    }
-
+    let namespace = client.default_namespace();
+    let pods = if args.pods.is_empty() {
+        let labels = args.selector.as_deref().unwrap_or_default();
+        release::held_pods(client, (!args.all_namespaces).then_some(namespace), labels).await?
+    } else {
+        pod_names(&args.pods)?.into_iter().map(|name| Key { namespace: namespace.into(), name: name.into() }).collect()
+    };
     // Every Pod is tried before anything is printed, so neither one failure nor a closed pipe leaves the rest gated.
-    let attempts =
-        futures::stream::iter(&targets).map(|(namespace, name)| release(client, namespace, name, args.dry_run));
-    let results: Vec<Result<&str, Error>> = attempts.buffered(16).collect().await;
+    let results = release::release_all(client, &pods, args.dry_run).await;
     let mut report = Vec::new();
-    for ((namespace, name), result) in targets.iter().zip(&results) {
-        let result = result.as_ref().map_or_else(|error| format!("is still held: {error}"), |word| (*word).to_owned());
-        if !args.output.is_json() {
-            output::line(&format!(
-                "pod/{name}{} {result}",
-                if args.all_namespaces { format!(" in {namespace}") } else { String::new() }
-            ))?;
+    for (Key { namespace, name }, result) in pods.iter().zip(&results) {
+        let result = match result {
+            Ok(Released::Done) => "released".into(),
+            Ok(Released::InDryRun) => "would be released".into(),
+            Ok(Released::NotHeld) => "is not held".into(),
+            Ok(Released::NotFound) => "not found".into(),
+            Err(error) => format!("is still held: {error}"),
+        };
+        if args.output.is_text() {
+            let place = if args.all_namespaces { format!(" in {namespace}") } else { String::new() };
+            output::line(&format!("pod/{name}{place} {result}"))?;
         }
         report.push(json!({"namespace": namespace, "name": name, "result": result}));
     }
-    if args.output.is_json() {
-        output::json(&json!({"items": Value::from(report)}))?;
-    } else if targets.is_empty() {
+    if !args.output.is_text() {
+        args.output.print(&json!({"items": report}))?;
+    } else if pods.is_empty() {
         output::note("No Pod is held.");
     }
     let results = results.into_iter().collect::<Result<Vec<_>, _>>()?;
-    Ok(Outcome::success_if(args.pods.is_empty() || !results.contains(&"not found")))
+    Ok(Outcome::success_if(args.pods.is_empty() || !results.contains(&Released::NotFound)))
 }
 
-async fn release(client: &Client, namespace: &str, name: &str, dry_run: bool) -> Result<&'static str, Error> {
-    let pods = Api::new(client, &Kind::POD, Some(namespace));
-    let mut tries_left = 3;
-    loop {
-        let Some(pod) = pods.get(name).await? else { return Ok("not found") };
-        let Some(position) = gate_position(&pod) else { return Ok("is not held") };
-        if dry_run {
-            return Ok("would be released");
-        }
-        match pods.json_patch(name, lift_gate(pod.uid(), position)).await {
-            // The Pod or its gates changed since we read it.
-            Err(error) if matches!(error.code, 404 | 422) && tries_left > 0 => tries_left -= 1,
-            outcome => return outcome.map(|()| "released"),
-        }
-    }
+/// `pod/NAME`, `pod NAME`, or just the names.
+fn pod_names(words: &[String]) -> Result<Vec<&str>> {
+    let means_pod = |kind: &str| matches!(kind.to_lowercase().as_str(), "pod" | "pods" | "po");
+    let names = match words {
+        [kind, names @ ..] if means_pod(kind) && !names.is_empty() => names,
+        all => all,
+    };
+    let name_in = |word| -> Result<&str> {
+        let (kind, name) = str::split_once(word, '/').unwrap_or(("pod", word));
+        ensure!(
+            means_pod(kind) && is_possible_name(name),
+            "{} is not a Pod; name pod/NAME, or select a workload's Pods with -l",
+            quoted(word)
+        );
+        Ok(name)
+    };
+    names.iter().map(String::as_str).map(name_in).collect()
 }

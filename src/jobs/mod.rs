@@ -1,10 +1,12 @@
 //! What holdfast does. No job imports another: what two share is in a lower layer.
 
+pub mod audit;
 pub mod check;
 pub mod defer;
 pub mod hold;
 pub mod protect;
 pub mod registration;
+pub mod release;
 pub mod reload;
 pub mod rollout;
 pub mod scan;

@@ -82,7 +82,41 @@ fn rollout_names_what_it_cannot_restart_and_a_dry_run_changes_nothing() {
     assert_ne!(template(), before);
     let frozen = consumer("Deployment", "frozen", json!({})).labelled(PROTECT, "true").setting("fields", "spec");
     ns.apply(&frozen.setting("writers", "nobody")).ok();
-    assert_says(&ns.holdfast("rollout secret/license").exits(2).stderr, &["a webhook undid the change"]);
+    assert_says(
+        &ns.holdfast("rollout secret/license").exits(2).stderr,
+        &["a webhook undid the change", &format!("holdfast unlock deployment/frozen -n {}", ns.name)],
+    );
     assert_says(&ns.holdfast("rollout configmap/license").exits(2).stderr, &["not found"]);
     assert_says(&ns.holdfast("rollout deployment/web").exits(2).stderr, &["secret/NAME or configmap/NAME"]);
+}
+
+#[test]
+fn wait_takes_both_of_kubectls_forms_and_every_name_that_a_role_may_have() {
+    let ns = ns().admin();
+    let names = ["app:leader", "a,b=c\\d", "é?#[x]{y}|\"<", "it's a role"];
+    let roles = names
+        .map(|name| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": name}}));
+    ns.apply(&list(&roles)).ok();
+    let printed = run(ns.command(BINARY, "wait -o yaml role").args(names), "").ok().stdout;
+    assert_eq!(items(&documents(&printed)[0]["items"]).iter().map(|item| &item["name"]).collect::<Vec<_>>(), names);
+    run(&mut ns.command(BINARY, "wait role/app:leader -f -"), list(&roles).to_string()).ok();
+    assert_says(&ns.holdfast("release pod a b").exits(1).stdout, &["pod/a not found", "pod/b not found"]);
+    assert_says(&ns.holdfast("rollout secret a b").exits(2).stderr, &["secret/a not found"]);
+}
+
+#[test]
+fn wait_refuses_an_object_that_could_never_exist() {
+    let ns = ns();
+    let cases = [
+        ("apiVersion: batch/v1\nkind: Job\nmetadata: {generateName: a-}", "this Job has no name"),
+        ("apiVersion: example.com/v1\nkind: Widget", "this Widget has no name"),
+        ("apiVersion: example.com/v1\nkind: Widget\nmetadata: {name: a/b}", "\"a/b\" is not a valid name for a Widget"),
+        ("apiVersion: v1\nkind: Secret\nmetadata: {name: My_Key}", "\"My_Key\" is not a valid name for a Secret"),
+        ("apiVersion: v1\nkind: Secret\nmetadata: {name: a, namespace: a/b}", "not a valid name for a namespace"),
+    ];
+    for (manifest, problem) in cases {
+        let stream = format!("{}\n---\n{manifest}\n", plain_secret());
+        assert_says(&run(&mut ns.command(BINARY, "wait -f -"), stream).exits(2).stderr, &["<stdin>:2: ", problem]);
+    }
+    assert_says(&ns.holdfast("wait secret/100%").exits(2).stderr, &["no valid name"]);
 }

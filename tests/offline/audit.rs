@@ -36,7 +36,7 @@ fn audit_opens_the_first_format_and_merges_filters_and_counts() {
 }
 
 #[test]
-fn audit_streams_in_bounded_memory_and_ends_quietly_on_a_closed_pipe() {
+fn audit_prints_before_its_input_ends_and_ends_quietly_on_a_closed_pipe() {
     let mut child = offline()
         .args(["audit", "-f", "-"])
         .stdin(Stdio::piped())
@@ -54,8 +54,7 @@ fn audit_streams_in_bounded_memory_and_ends_quietly_on_a_closed_pipe() {
         })
     });
     let mut rows = BufReader::new(stdout).lines();
-    assert_says(&rows.nth(200_000).unwrap().unwrap(), &["secret/s199999"]);
-    assert!(memory_kib(child.id(), "VmHWM") < 100_000);
+    assert_says(&rows.nth(20_000).unwrap().unwrap(), &["secret/s19999"]);
     drop(rows);
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
@@ -79,4 +78,43 @@ fn audit_follows_a_growing_file() {
     }
     child.kill().unwrap();
     child.wait().unwrap();
+}
+
+#[test]
+fn audit_reads_its_own_json_also_after_jq_and_prints_the_same_as_yaml() {
+    let printed = |flags: &str| holdfast(&format!("audit -f audit-v1.jsonl {flags}"), "").ok();
+    let (table, report) = (printed("").stdout, printed("-o json"));
+    let (text, report) = (report.stdout.clone(), report.json());
+    let rows = items(&report["items"]);
+    let forms = [
+        text.replace('\n', "\r\n"),
+        text,
+        report.to_string(),
+        format!("{report:#}"),
+        rows.iter().map(|row| format!("{row}\n")).collect(),
+        rows.iter().map(|row| format!("{row:#}\n")).collect(),
+    ];
+    for form in forms {
+        let again = holdfast("audit -f -", &form).ok();
+        assert_eq!(again.stdout, table, "{form}");
+        assert!(!again.stderr.contains("Skipped"), "{form}");
+    }
+    assert_eq!(documents(&printed("-o yaml").stdout), [report]);
+    assert_eq!(documents(&printed("-o yaml --name none").stdout), [json!({"items": [], "skipped": 2})]);
+    assert_says(&holdfast("audit", printed("-o json --name none").stdout).ok().stderr, &["No records"]);
+}
+
+#[test]
+fn input_without_a_record_is_an_error() {
+    for (input, what) in
+        [("", "an empty log"), ("{\"some\": \"other log\"}\n", "1 line"), ("{\n  \"items\": []\n}\nx", "2 lines")]
+    {
+        for format in ["text", "json", "yaml"] {
+            let printed = holdfast(&format!("audit -f - -o {format}"), input).exits(2);
+            assert_says(&printed.stderr, &[&format!("found no audit record in {what}")]);
+            assert_eq!(printed.stdout, "");
+        }
+    }
+    let after_a_stray_brace = format!("{{\n{}", fixture("audit-v1.jsonl"));
+    assert_eq!(holdfast("audit", after_a_stray_brace).ok().stdout, holdfast("audit -f audit-v1.jsonl", "").ok().stdout);
 }

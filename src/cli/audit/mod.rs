@@ -1,31 +1,25 @@
 //! `holdfast audit`: reads audit lines, filters them, and shows them with repeats merged.
 
-mod horizon;
-mod lines;
-mod merge;
 mod printer;
-mod replicas;
-mod sources;
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use tokio::sync::mpsc;
 use wildmatch::WildMatch;
 
 use super::connection::Connection;
-use super::output::{Outcome, Output};
-use crate::model::audit::{Action, Line};
+use super::output::{self, Outcome, Output};
+use crate::jobs::audit::{self, Filter, Logs, Reader};
+use crate::model::audit::Action;
 use crate::settings::duration;
-use horizon::Horizon;
-use lines::Found;
-use merge::Merger;
 use printer::Printer;
 
-/// With `--follow`, repeats within this time share a row.
-const FOLLOW_BATCH: Duration = Duration::from_secs(1);
+/// A script may pass on a pipe that nobody will ever write to.
+const STDIN_PATIENCE: Duration = Duration::from_secs(3);
+/// With `--follow` there is no end at which to say how far back the logs go. By now each has given its first line.
+const RANGE_IS_KNOWN_AFTER: Duration = Duration::from_millis(900);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -66,51 +60,39 @@ fn since(text: &str) -> Result<Timestamp, String> {
 }
 
 pub async fn run(args: &Args, connection: &Connection) -> Result<Outcome> {
-    let (sender, mut receiver) = mpsc::channel(16);
-    let context_namespace = sources::start(&args.files, connection, args.follow, args.since, sender).await?;
-    let namespace = connection.namespace.clone().or(context_namespace).filter(|_| !args.all_namespaces);
-    let [name, user] = [&args.name, &args.user].map(|pattern| pattern.as_deref().map(WildMatch::new_case_insensitive));
-    let is_wanted = |Line { time, record, .. }: &Line| {
-        args.since.is_none_or(|since| *time >= since)
-            && (args.action.is_empty() || args.action.contains(&record.action))
-            && user.as_ref().is_none_or(|user| user.matches(&record.user))
-            && name.as_ref().is_none_or(|name| {
-                name.matches(&record.name) || name.matches(&format!("{}/{}", record.kind, record.name))
-            })
+    let logs = choose_logs(args, connection).await?;
+    let namespace = match &logs {
+        Logs::Files(_) => connection.namespace.clone().filter(|namespace| !namespace.is_empty()),
+        Logs::Replicas(client) => Some(client.default_namespace().to_owned()),
     };
+    let [name, user] = [&args.name, &args.user].map(|pattern| pattern.as_deref().map(WildMatch::new_case_insensitive));
+    let namespace = namespace.filter(|_| !args.all_namespaces);
+    let filter = Filter { namespace, name, user, actions: args.action.clone(), since: args.since };
 
-    let mut printer = Printer::new(args);
-    let (mut merger, mut horizon) = (Merger::default(), Horizon::default());
-    let (mut skipped, mut elsewhere) = (0, 0);
-    let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + FOLLOW_BATCH, FOLLOW_BATCH);
-    loop {
-        let batch = tokio::select! {
-            batch = receiver.recv() => batch,
-            _ = ticks.tick(), if args.follow => {
-                printer.tell_horizon(&horizon);
-                printer.print(merger.drain())?;
-                continue;
-            }
-        };
-        let Some(batch) = batch else { break };
-        for found in batch? {
-            found.time_of_record().into_iter().for_each(|time| horizon.note_line(time));
-            match found {
-                Found::Start { pod, time } => horizon.note_start(pod, time),
-                Found::OtherLine(time) => {
-                    time.into_iter().for_each(|time| horizon.note_line(time));
-                    skipped += 1;
-                }
-                Found::Record(line) if !is_wanted(&line) => {}
-                Found::Record(line) if namespace.as_ref().is_some_and(|wanted| *wanted != line.record.namespace) => {
-                    elsewhere += 1
-                }
-                Found::Record(line) => printer.print(merger.add(*line))?,
-            }
+    let (mut reader, mut printer) =
+        (Reader::start(logs, filter, args.follow)?, Printer::new(&args.output, args.follow));
+    let started = Instant::now();
+    while let Some(rows) = reader.next().await? {
+        reader.summary.warnings.drain(..).for_each(|warning| output::note(&format!("warning: {warning}")));
+        if args.follow && started.elapsed() >= RANGE_IS_KNOWN_AFTER {
+            printer.tell_range(&reader.summary.range);
         }
+        printer.print(rows)?;
     }
-    printer.print(merger.drain())?;
-    printer.finish(skipped, elsewhere, &horizon)?;
-    printer.tell_horizon(&horizon);
+    printer.finish(&reader.summary)?;
     Ok(Outcome::Success)
+}
+
+async fn choose_logs(args: &Args, connection: &Connection) -> Result<Logs> {
+    if !args.files.is_empty() {
+        return Ok(Logs::Files(args.files.clone()));
+    }
+    let client = connection.client().await;
+    let patience = if client.is_ok() { STDIN_PATIENCE } else { Duration::MAX };
+    match tokio::time::timeout(patience, audit::stdin_has_input()).await {
+        Ok(true) => return Ok(Logs::Files(vec!["-".into()])),
+        Ok(false) => {}
+        Err(_) => output::note("stdin is silent, so this reads the replicas' logs; -f - waits for stdin."),
+    }
+    client.map(Logs::Replicas)
 }

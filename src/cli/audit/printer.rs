@@ -1,57 +1,57 @@
-//! Prints merged records as they come: as one table, one JSON document, or with `--follow` one JSON line each.
+//! Prints merged records as they come: as one table or one document, or with `--follow` as one document each.
 
 use std::io::Write;
 
+use anyhow::Result;
 use jiff::Timestamp;
+use serde_json::json;
 
-use super::Args;
-use super::horizon::Horizon;
-use super::merge::Merged;
-use crate::base::text::{counted, listed};
-use crate::cli::output::{self, Table, Tone};
+use crate::base::text::{counted, listed, with_unicode_escapes};
+use crate::cli::output::{self, Format, Output, Table, Tone};
+use crate::jobs::audit::{LogRange, Merged, REPORT_END, REPORT_START, Summary};
+use crate::manifest::to_yaml;
 use crate::model::audit::Action;
 
-pub struct Printer<'a> {
-    args: &'a Args,
+pub struct Printer {
+    format: Format,
+    follow: bool,
     table: Table,
     rows: usize,
-    has_told_horizon: bool,
+    has_told_range: bool,
 }
 
-impl<'a> Printer<'a> {
-    pub fn new(args: &'a Args) -> Self {
+impl Printer {
+    pub fn new(output: &Output, follow: bool) -> Self {
         let header = ["FIRST", "LAST", "COUNT", "ACTION", "NAMESPACE", "OBJECT", "FIELDS", "USER", "MANAGER"];
-        Self { args, table: Table::new(&header), rows: 0, has_told_horizon: false }
+        Self { format: output.format(), follow, table: Table::new(&header), rows: 0, has_told_range: false }
     }
 
-    pub fn print(&mut self, batch: Vec<Merged>) -> std::io::Result<()> {
+    pub fn print(&mut self, batch: Vec<Merged>) -> Result<()> {
         if batch.is_empty() {
             return Ok(());
         }
         let mut out = std::io::BufWriter::new(std::io::stdout());
-        for merged in batch {
-            match (self.args.output.is_json(), self.args.follow, self.rows) {
-                (false, ..) => self.add_row(merged),
-                (true, true, _) => {
-                    writeln!(out, "{}", crate::base::text::with_unicode_escapes(&serde_json::to_string(&merged)?))?
-                }
-                (true, false, rows) => write!(
-                    out,
-                    "{}\n{}",
-                    if rows == 0 { "{\"items\": [" } else { "," },
-                    crate::base::text::with_unicode_escapes(&serde_json::to_string(&merged)?)
-                )?,
+        for row in batch {
+            let as_json = || serde_json::to_string(&row).map(|json| with_unicode_escapes(&json));
+            match (self.format, self.follow, self.rows) {
+                (Format::Text, ..) => self.add_row(row),
+                (Format::Json, true, _) => writeln!(out, "{}", as_json()?)?,
+                (Format::Json, false, 0) => write!(out, "{REPORT_START}\n{}", as_json()?)?,
+                (Format::Json, false, _) => write!(out, ",\n{}", as_json()?)?,
+                (Format::Yaml, true, _) => write!(out, "---\n{}", to_yaml(&json!(row))?)?,
+                (Format::Yaml, false, 0) => write!(out, "items:\n{}", to_yaml(&json!([row]))?)?,
+                (Format::Yaml, false, _) => write!(out, "{}", to_yaml(&json!([row]))?)?,
             }
             self.rows += 1;
         }
-        if self.args.output.is_json() { out.flush() } else { self.table.print() }
+        Ok(if self.format == Format::Text { self.table.print() } else { out.flush() }?)
     }
 
     fn add_row(&mut self, Merged { first, last, count, record }: Merged) {
         let tone = match record.action {
             Action::Kept | Action::Saved | Action::Restored => Tone::Good,
-            Action::Overridden | Action::Replaced => Tone::Notice,
             Action::Denied | Action::Warned | Action::Deleted => Tone::Bad,
+            _ => Tone::Notice,
         };
         let action = format!("{}{}", record.action.name(), if record.dry_run { " (dry run)" } else { "" });
         let object = format!("{}/{}", record.kind.to_lowercase(), record.name);
@@ -69,29 +69,34 @@ impl<'a> Printer<'a> {
         self.table.row(cells, (3, tone));
     }
 
-    pub fn tell_horizon(&mut self, horizon: &Horizon) {
-        if let Some(text) = horizon.describe(Timestamp::now()).filter(|_| !self.has_told_horizon) {
+    pub fn tell_range(&mut self, range: &LogRange) {
+        if let Some(text) = range.describe(Timestamp::now()).filter(|_| !self.has_told_range) {
             output::note(&text);
-            self.has_told_horizon = true;
+            self.has_told_range = true;
         }
     }
 
-    pub fn finish(&self, skipped: usize, elsewhere: usize, horizon: &Horizon) -> std::io::Result<()> {
-        if self.args.output.is_json() && !self.args.follow {
-            let since = horizon.of_replicas().map_or(String::new(), |time| format!(", \"logsSince\": \"{time}\""));
-            writeln!(
-                std::io::stdout(),
-                "{}\n], \"skipped\": {skipped}{since}}}",
-                if self.rows == 0 { "{\"items\": [" } else { "" }
-            )?;
-        } else if self.rows == 0 && elsewhere > 0 {
-            output::note(&format!("No records in this namespace; -A shows {elsewhere} in others."));
-        } else if self.rows == 0 {
-            output::note("No records.");
+    pub fn finish(&mut self, Summary { skipped, elsewhere, range, .. }: &Summary) -> std::io::Result<()> {
+        let (mut out, is_empty, since) = (std::io::stdout(), self.rows == 0, range.of_replicas());
+        match self.format {
+            Format::Json if !self.follow => {
+                let since = since.map_or(String::new(), |time| format!(", \"logsSince\": \"{time}\""));
+                writeln!(out, "{}\n{REPORT_END}{skipped}{since}}}", if is_empty { REPORT_START } else { "" })?;
+            }
+            Format::Yaml if !self.follow => {
+                let since = since.map_or(String::new(), |time| format!("\nlogsSince: \"{time}\""));
+                writeln!(out, "{}skipped: {skipped}{since}", if is_empty { "items: []\n" } else { "" })?;
+            }
+            _ if !is_empty => {}
+            _ if *elsewhere > 0 => {
+                output::note(&format!("No records in this namespace; -A shows {elsewhere} in others."))
+            }
+            _ => output::note("No records."),
         }
-        if skipped > 0 {
-            output::note(&format!("Skipped {} with no audit record.", counted(skipped, "line")));
+        if *skipped > 0 {
+            output::note(&format!("Skipped {} with no audit record.", counted(*skipped, "line")));
         }
+        self.tell_range(range);
         Ok(())
     }
 }

@@ -1,35 +1,34 @@
-//! `holdfast wait`: which objects to wait for.
+//! `holdfast wait`.
 
 mod board;
-mod polling;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
 use kube::Client;
-use tokio::time::{Instant, sleep, timeout_at};
+use serde_json::{Value, json};
+use tokio::time::Instant;
 
-pub use polling::{Waited, wait};
-
-use super::files::objects_in_files;
 use super::output::{self, Outcome, Output};
-use super::targets::{kind_named, split_reference};
+use super::targets::{kind_named, references};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
+use crate::base::text::counted;
 use crate::cluster::discovery::Catalog;
-use crate::cluster::{Api, Error, Selector};
-use crate::jobs::rollout::Target;
+use crate::jobs::reload::{self, ReloadStatus};
+pub use crate::jobs::rollout::Waited;
+use crate::jobs::rollout::{self, Readiness, Reloading, Target};
 use crate::settings::duration;
+use board::Board;
 
-const POLL: Duration = Duration::from_millis(500);
-/// How far past `--timeout` a slow API server may keep us.
-const GRACE: Duration = Duration::from_secs(5);
+const SHOWN_BLOCKERS: usize = 10;
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true).args(["objects", "selector", "files"]))]
 pub struct Args {
-    /// KIND/NAME for one object; with -l, the kinds to search (by default workloads and Jobs)
+    /// The objects, also as KIND NAME; with -l, the kinds to search (by default workloads and Jobs)
     #[arg(value_name = "KIND/NAME")]
     objects: Vec<String>,
 
@@ -61,68 +60,70 @@ pub struct Patience {
 
 pub async fn run(args: &Args, client: &Client) -> Result<Outcome> {
     let deadline = Instant::now() + args.patience.timeout;
-    let catalog = in_time(deadline, Catalog::fetch(client)).await?;
-    let (mut targets, kinds) = named_targets(args, client, &catalog)?;
+    let mut targets = rollout::targets_in_files(&args.files, client.default_namespace())?;
+    let catalog = rollout::in_time(deadline, Catalog::fetch(client)).await?;
+    let (kinds, names): (Vec<String>, Vec<String>) =
+        args.objects.iter().cloned().partition(|word| args.selector.is_some() && !word.contains('/'));
+    for reference in references(&names)? {
+        let target = Target::new(kind_named(&catalog, &reference.kind)?, client.default_namespace(), &reference.name);
+        target.check_name()?;
+        targets.push(target);
+    }
     if let Some(labels) = &args.selector {
+        let kinds = kinds.iter().flat_map(|word| word.split(',')).map(|name| kind_named(&catalog, name).cloned());
+        let kinds: Vec<Kind> = kinds.collect::<Result<_>>()?;
+        let kinds = if kinds.is_empty() { rollout::WORKLOADS.into() } else { kinds };
         let namespace = (!args.all_namespaces).then_some(client.default_namespace());
-        let named = targets.len();
-        loop {
-            for kind in &kinds {
-                let (api, selector) = (
-                    Api::new(client, kind, namespace),
-                    Selector { labels, metadata_only: true, ..Selector::default() },
-                );
-                let found = in_time(deadline, api.list(selector)).await?;
-                targets.extend(found.iter().map(|object| Target::new(kind, object.namespace(), object.name())));
-            }
-            if targets.len() > named {
-                break;
-            }
-            if Instant::now() >= deadline {
-                output::note(&format!("timed out: no object matches the selector {labels}"));
-                return Ok(Outcome::Finding);
-            }
-            sleep(POLL).await;
+        let matches = rollout::await_matches(client, &kinds, namespace, labels, deadline).await?;
+        if matches.is_empty() {
+            output::note(&format!("timed out: no object matches the selector {labels}"));
+            return print(&[], &args.output).map(|()| Outcome::Finding);
         }
-    } else if targets.is_empty() {
-        bail!("the files hold no Kubernetes object to wait for");
+        targets.extend(matches);
     }
+    ensure!(!targets.is_empty(), "the files hold no Kubernetes object to wait for");
     let waited = wait(client, targets, deadline, &args.output).await?;
-    if args.output.is_json() {
-        output::json(&serde_json::json!({"items": waited}))?;
-    }
+    print(&waited, &args.output)?;
     Ok(Outcome::success_if(waited.iter().all(Waited::is_current)))
 }
 
-/// A call waits out a busy API server, which may take longer than `--timeout` allows.
-async fn in_time<T>(deadline: Instant, call: impl Future<Output = Result<T, Error>>) -> Result<T> {
-    let answer = timeout_at(deadline + GRACE, call).await;
-    Ok(answer.context("the API server did not answer in time; try a longer --timeout")??)
+fn print(waited: &[Waited], output: &Output) -> Result<()> {
+    if output.is_text() { Ok(()) } else { output.print(&json!({"items": waited})) }
 }
 
-/// The objects that are named outright, and the kinds that a selector searches.
-fn named_targets(args: &Args, client: &Client, catalog: &Catalog) -> Result<(Vec<Target>, Vec<Kind>)> {
-    let (mut targets, mut kinds) = (Vec::new(), Vec::new());
-    for text in &args.objects {
-        if args.selector.is_some() && !text.contains('/') {
-            kinds.extend(text.split(',').map(|name| kind_named(catalog, name).cloned()).collect::<Result<Vec<_>>>()?);
-        } else {
-            let (kind, name) = split_reference(text)?;
-            targets.push(Target::new(kind_named(catalog, kind)?, client.default_namespace(), name));
+/// Shows the wait as it goes, and at its end what is not ready.
+pub async fn wait(client: &Client, targets: Vec<Target>, deadline: Instant, output: &Output) -> Result<Vec<Waited>> {
+    let mut board = Board::new(targets.iter().map(Target::reference).collect(), !output.is_text());
+    let ask_reload = async |object: &Value| reloading(client, object).await;
+    let waited = rollout::wait(client, targets, deadline, ask_reload, |states| board.show(states)).await;
+    board.finish();
+    waited.inspect(|waited| explain(waited))
+}
+
+async fn reloading(client: &Client, object: &Value) -> Reloading {
+    if !reload::is_tracked(object) {
+        return Reloading::Untracked;
+    }
+    let events = reload::events_about(client, Some(object.namespace()), Some(object)).await;
+    match ReloadStatus::of(object, &events, Timestamp::now()) {
+        None => Reloading::UpToDate,
+        Some(due) if due.obstacle.is_none() => Reloading::Due(due.to_string()),
+        Some(blocked) => Reloading::Blocked(blocked.to_string()),
+    }
+}
+
+fn explain(waited: &[Waited]) {
+    let unfinished: Vec<&Waited> = waited.iter().filter(|one| !one.is_current()).collect();
+    if !unfinished.is_empty() {
+        let has_failure = unfinished.iter().any(|one| one.status == Readiness::Failed);
+        let ending = if has_failure { "failed" } else { "timed out" };
+        output::note(&format!("{ending}: {} not ready", counted(unfinished.len(), "object")));
+    }
+    for one in unfinished {
+        output::note(&format!("  {}/{}: {}", one.kind.to_lowercase(), one.name, one.message));
+        one.blockers.iter().take(SHOWN_BLOCKERS).for_each(|blocker| output::note(&format!("    {blocker}")));
+        if one.blockers.len() > SHOWN_BLOCKERS {
+            output::note(&format!("    and {} more", one.blockers.len() - SHOWN_BLOCKERS));
         }
     }
-    if kinds.is_empty() {
-        kinds = vec![Kind::DEPLOYMENT, Kind::STATEFUL_SET, Kind::DAEMON_SET, Kind::JOB];
-    }
-    for object in objects_in_files(&args.files)?.iter().filter(|object| !object.name().is_empty()) {
-        let namespace = Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(client.default_namespace());
-        targets.push(Target {
-            api_version: object.api_version().into(),
-            kind: object.kind().into(),
-            namespace: namespace.into(),
-            name: object.name().into(),
-            served: None,
-        });
-    }
-    Ok((targets, kinds))
 }

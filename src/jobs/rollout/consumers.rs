@@ -1,6 +1,6 @@
 //! Who uses a credential, and what a rollout can do about each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
@@ -35,49 +35,51 @@ impl Credential {
     pub fn new(source: Source, stored: &Value) -> Self {
         Self { source, name: stored.name().into(), stamp: Stamp::of(source, stored) }
     }
-
-    /// A pull secret is read at each pull, so no running Pod holds an old one.
-    fn is_used_by(&self, pod: &Value) -> bool {
-        needs::uses(&pod["spec"]).iter().any(|used| {
-            used.way != Way::Pull && used.requirement.source == self.source && used.requirement.name == self.name
-        })
-    }
 }
 
 /// `workloads` are the namespace's Deployments, StatefulSets, DaemonSets and Jobs.
 pub fn consumers(credentials: &[Credential], workloads: &[Value], all_pods: &[Value]) -> Vec<Consumer> {
     let consumer = |kind: &str, name: &str, action| Consumer { kind: kind.into(), name: name.into(), action };
-    let running: Vec<&Value> = all_pods
+    let by_name: HashMap<(Source, &str), &Stamp> =
+        credentials.iter().map(|one| ((one.source, one.name.as_str()), &one.stamp)).collect();
+    let stamps_for = |pod: &Value| -> BTreeSet<&Stamp> {
+        // A pull secret is read at each pull, so no running Pod holds an old one.
+        let uses = needs::uses(&pod["spec"]).into_iter().filter(|used| used.way != Way::Pull);
+        uses.filter_map(|used| by_name.get(&(used.requirement.source, used.requirement.name.as_str())).copied())
+            .collect()
+    };
+    let mut needed: Vec<_> = workloads.iter().map(|workload| stamps_for(&workload["spec"]["template"])).collect();
+    let (places, places_by_uid): (HashMap<_, _>, HashMap<_, _>) = workloads
         .iter()
-        .filter(|pod| !needs::has_ended(pod) && credentials.iter().any(|one| one.is_used_by(pod)))
-        .collect();
+        .enumerate()
+        .map(|(place, one)| (((one.kind(), one.name()), place), (one.uid(), place)))
+        .unzip();
+
     let mut found = BTreeSet::new();
-    for workload in workloads {
-        // Its Pods may use it where its template does not: in an injected sidecar.
-        let own_pods = running.iter().copied().filter(|pod| !pod.is_being_deleted() && pods::belongs_to(pod, workload));
-        let users: Vec<&Value> = own_pods.chain([&workload["spec"]["template"]]).collect();
-        let used: Vec<&Credential> =
-            credentials.iter().filter(|one| users.iter().any(|user| one.is_used_by(user))).collect();
-        let has_ended = workload.reports("Complete") || workload.reports("Failed");
-        if !has_ended && !used.is_empty() {
-            found.insert(consumer(workload.kind(), workload.name(), action(&used, workload)));
+    for pod in all_pods.iter().filter(|pod| !needs::has_ended(pod)) {
+        let (stamps, owner) = (stamps_for(pod), pods::owner(pod));
+        let by_uid = || places_by_uid.get(pod.controller()?["uid"].as_str()?);
+        match (owner.and_then(|owner| places.get(&owner)).or_else(by_uid), owner) {
+            _ if stamps.is_empty() => {}
+            // Its Pods may use it where its template does not: in an injected sidecar.
+            (Some(&place), _) => needed[place].extend(stamps.into_iter().filter(|_| !pod.is_being_deleted())),
+            (None, Some((kind, name))) => {
+                found.insert(consumer(kind, name, Action::Cannot("holdfast cannot roll this kind; delete its Pods")));
+            }
+            (None, None) => _ = found.insert(consumer("Pod", pod.name(), Action::Cannot("a bare Pod; recreate it"))),
         }
     }
-    for pod in running.iter().filter(|pod| !workloads.iter().any(|workload| pods::belongs_to(pod, workload))) {
-        found.insert(match pods::owner(pod) {
-            Some((kind, name)) => {
-                consumer(kind, name, Action::Cannot("holdfast cannot roll this kind; delete its Pods"))
-            }
-            None => consumer("Pod", pod.name(), Action::Cannot("a bare Pod; recreate it")),
-        });
+    for (workload, stamps) in workloads.iter().zip(needed) {
+        if !stamps.is_empty() && !workload.reports("Complete") && !workload.reports("Failed") {
+            found.insert(consumer(workload.kind(), workload.name(), action(stamps, workload)));
+        }
     }
     found.into_iter().collect()
 }
 
-fn action(used: &[&Credential], workload: &Value) -> Action {
-    let stamps = used.iter().map(|credential| &credential.stamp);
+fn action(stamps: BTreeSet<&Stamp>, workload: &Value) -> Action {
     let lacking: Vec<Stamp> =
-        stamps.filter(|stamp| !stamp.has_reached(&workload["spec"]["template"])).cloned().collect();
+        stamps.into_iter().filter(|stamp| !stamp.has_reached(&workload["spec"]["template"])).cloned().collect();
     match Obstacle::of(workload) {
         _ if workload.kind() == "Job" => Action::Cannot("a Job; let it finish, or recreate it"),
         Some(Obstacle::Paused) => Action::Cannot("paused; resume it and run this again"),

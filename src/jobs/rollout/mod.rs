@@ -6,9 +6,15 @@ mod consumers;
 mod kstatus;
 mod pods;
 mod probe;
+mod restart;
+mod target;
 #[cfg(test)]
 mod tests;
+mod wait;
 
-pub use consumers::{Action, Consumer, Credential, consumers};
+pub use consumers::{Action, Consumer};
 pub use kstatus::Progress;
-pub use probe::{Target, blockers, pods_of, probe};
+pub use probe::pods_of;
+pub use restart::{WORKLOADS, find_consumers, read_credential, restart};
+pub use target::{Target, targets_in_files};
+pub use wait::{Readiness, Reloading, Waited, await_matches, in_time, wait};

@@ -5,43 +5,13 @@ use serde_json::Value;
 
 use super::kstatus::{Progress, progress};
 use super::pods;
+use super::target::Target;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::base::text::{counted, listed};
 use crate::cluster::{Api, Error, Selector, discovery, pod_selector};
 use crate::model::needs::{gate_position, has_ended};
 use crate::services::lookup::Lookup;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Target {
-    pub api_version: String,
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
-    /// `None` until the kind is known to be served.
-    pub served: Option<Kind>,
-}
-
-impl Target {
-    pub fn new(kind: &Kind, namespace: &str, name: &str) -> Self {
-        Self {
-            api_version: kind.api_version.to_string(),
-            kind: kind.name.to_string(),
-            namespace: namespace.into(),
-            name: name.into(),
-            served: Some(kind.clone()),
-        }
-    }
-
-    pub fn reference(&self) -> String {
-        format!("{}/{}", self.kind.to_lowercase(), self.name)
-    }
-
-    async fn get(&self, client: &Client) -> Result<Option<Value>, Error> {
-        let Some(kind) = &self.served else { return Ok(None) };
-        Api::new(client, kind, Some(&self.namespace)).get(&self.name).await
-    }
-}
 
 /// An object or a kind that does not exist is in progress: it may be on its way, inside a Deferred for one.
 ///

@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 
+use super::consumers::{Credential, consumers};
 use super::kstatus::{Progress, progress};
 use super::*;
 use crate::settings::requirement::Source;

@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::audit::{Line, Record};
 
 /// About 15,000 different records. Beyond it the older half is printed, and a later repeat starts a new row.
 const BUDGET_BYTES: usize = 8 << 20;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Merged {
     pub first: Timestamp,
     pub last: Timestamp,
@@ -18,6 +18,12 @@ pub struct Merged {
     /// With the uid and resourceVersion of the latest line.
     #[serde(flatten)]
     pub record: Record,
+}
+
+impl From<Line> for Merged {
+    fn from(Line { time, record, .. }: Line) -> Self {
+        Self { first: time, last: time, count: 1, record }
+    }
 }
 
 struct Tally {
@@ -35,17 +41,17 @@ pub struct Merger {
 
 impl Merger {
     /// Returns the rows that had to make room, usually none.
-    pub fn add(&mut self, Line { time, mut record, .. }: Line) -> Vec<Merged> {
+    pub fn add(&mut self, Merged { first, last, count, mut record }: Merged) -> Vec<Merged> {
         let version = (std::mem::take(&mut record.uid), std::mem::take(&mut record.resource_version));
         if let Some(tally) = self.tallies.get_mut(&record) {
-            (tally.first, tally.count) = (tally.first.min(time), tally.count + 1);
-            if time >= tally.last {
-                (tally.last, tally.version) = (time, version);
+            (tally.first, tally.count) = (tally.first.min(first), tally.count.saturating_add(count));
+            if last >= tally.last {
+                (tally.last, tally.version) = (last, version);
             }
             return Vec::new();
         }
         self.bytes += size(&record);
-        self.tallies.insert(record, Tally { first: time, last: time, count: 1, version });
+        self.tallies.insert(record, Tally { first, last, count, version });
         if self.bytes < BUDGET_BYTES {
             return Vec::new();
         }

@@ -10,13 +10,13 @@ use crate::base::text::age;
 const AT_ONCE: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Default)]
-pub struct Horizon {
+pub struct LogRange {
     /// The time of the first line in each replica's logs, by its Pod.
     replicas: BTreeMap<String, Timestamp>,
     oldest_line: Option<Timestamp>,
 }
 
-impl Horizon {
+impl LogRange {
     pub fn note_line(&mut self, time: Timestamp) {
         self.oldest_line = Some(self.oldest_line.map_or(time, |oldest| oldest.min(time)));
     }
@@ -53,15 +53,15 @@ impl Horizon {
 #[test]
 fn a_replica_with_a_shorter_log_is_named() {
     let at = |clock: &str| format!("2026-01-05T{clock}Z").parse::<Timestamp>().unwrap();
-    let (mut horizon, now) = (Horizon::default(), at("12:00:00"));
-    assert_eq!(horizon.describe(now), None);
-    ["10:00:00", "09:00:00.5"].map(at).into_iter().for_each(|time| horizon.note_line(time));
-    assert_eq!(horizon.describe(now).unwrap(), "These logs go back to 2026-01-05T09:00:00Z (2h ago).");
+    let (mut range, now) = (LogRange::default(), at("12:00:00"));
+    assert_eq!(range.describe(now), None);
+    ["10:00:00", "09:00:00.5"].map(at).into_iter().for_each(|time| range.note_line(time));
+    assert_eq!(range.describe(now).unwrap(), "These logs go back to 2026-01-05T09:00:00Z (2h ago).");
 
     for (pod, clock) in [("a", "08:00:00"), ("a", "11:00:00"), ("b", "08:00:20")] {
-        horizon.note_start(pod.into(), at(clock));
+        range.note_start(pod.into(), at(clock));
     }
-    assert!(horizon.describe(now).unwrap().contains("go back to 2026-01-05T08:00:00Z (4h ago). Older"));
-    horizon.note_start("c".into(), at("11:55:00"));
-    assert!(horizon.describe(now).unwrap().contains(", and that of pod/c only to 2026-01-05T11:55:00Z (5m ago)."));
+    assert!(range.describe(now).unwrap().contains("go back to 2026-01-05T08:00:00Z (4h ago). Older"));
+    range.note_start("c".into(), at("11:55:00"));
+    assert!(range.describe(now).unwrap().contains(", and that of pod/c only to 2026-01-05T11:55:00Z (5m ago)."));
 }

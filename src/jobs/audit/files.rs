@@ -1,4 +1,4 @@
-//! Where audit lines come from: files, stdin, or else the replicas.
+//! Reads audit lines from files and stdin.
 
 use std::fs::File;
 use std::io::{self, BufRead, Read};
@@ -8,40 +8,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
 use tokio::sync::oneshot;
 
 use super::lines::{Batch, CHUNK_BYTES, Sender, Splitter};
-use super::replicas;
-use crate::cli::connection::Connection;
-use crate::cli::output;
 
 const POLL: Duration = Duration::from_millis(250);
-/// A script may pass on a pipe that nobody will ever write to.
-const STDIN_PATIENCE: Duration = Duration::from_secs(3);
 
-/// Starts the readers. Returns the context's namespace if they read a cluster.
-pub async fn start(
-    files: &[PathBuf],
-    connection: &Connection,
-    follow: bool,
-    since: Option<Timestamp>,
-    sender: Sender,
-) -> Result<Option<String>> {
-    let mut files = files.to_vec();
-    if files.is_empty() {
-        let client = connection.client().await;
-        if stdin_has_input(client.is_ok()).await {
-            files.push("-".into());
-        } else {
-            let client = client?;
-            let namespace = client.default_namespace().to_owned();
-            tokio::spawn(async move {
-                sender.send(replicas::read(&client, follow, since, &sender).await.map(|()| Batch::new())).await
-            });
-            return Ok(Some(namespace));
-        }
-    }
+/// Starts a reader for each.
+pub fn start(files: Vec<PathBuf>, follow: bool, sender: &Sender) -> Result<()> {
     for path in files {
         let sender = sender.clone();
         std::thread::Builder::new().spawn(move || {
@@ -49,10 +23,11 @@ pub async fn start(
             drop(sender.blocking_send(outcome.map(|()| Batch::new())));
         })?;
     }
-    Ok(None)
+    Ok(())
 }
 
-async fn stdin_has_input(has_cluster: bool) -> bool {
+/// Waits until a pipe has something to read, or is closed.
+pub async fn stdin_has_input() -> bool {
     let kind = io::stdin()
         .as_fd()
         .try_clone_to_owned()
@@ -65,13 +40,7 @@ async fn stdin_has_input(has_cluster: bool) -> bool {
     tokio::task::spawn_blocking(move || {
         sender.send(io::stdin().lock().fill_buf().is_ok_and(|bytes| !bytes.is_empty()))
     });
-    match tokio::time::timeout(if has_cluster { STDIN_PATIENCE } else { Duration::MAX }, receiver).await {
-        Ok(answer) => answer.unwrap_or(false),
-        Err(_) => {
-            output::note("stdin is silent, so this reads the replicas' logs; -f - waits for stdin.");
-            false
-        }
-    }
+    receiver.await.unwrap_or(false)
 }
 
 fn read_file(path: &Path, follow: bool, sender: &Sender) -> Result<()> {

@@ -13,7 +13,6 @@ use serde_json::Value;
 use super::lines::{CHUNK_BYTES, Found, Sender, Splitter};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
-use crate::cli::output;
 use crate::cluster::Api;
 use crate::services::install;
 
@@ -60,6 +59,10 @@ pub async fn read(client: &Client, follow: bool, since: Option<Timestamp>, sende
             }
         }
         if !follow {
+            ensure!(
+                !started.is_empty(),
+                "no holdfast Pod has started, so there is no log with records; see: kubectl get pods -n {namespace}"
+            );
             return Ok(());
         }
         tokio::time::sleep(POLL).await;
@@ -76,7 +79,8 @@ async fn read_log(pods: Api, name: String, mut params: LogParams, sender: Sender
         let mut stream = match pods.log(&name, &params).await {
             Ok(stream) => Box::pin(stream),
             Err(error) if params.previous => {
-                return output::note(&format!("warning: cannot read the previous log of pod/{name}: {error}"));
+                let warning = Found::Warning(format!("cannot read the previous log of pod/{name}: {error}"));
+                return drop(sender.send(Ok(vec![warning])).await);
             }
             Err(error) if params.follow && error.is_not_found() => return,
             Err(error) if params.follow && !error.is_forbidden() => {
@@ -91,6 +95,7 @@ async fn read_log(pods: Api, name: String, mut params: LogParams, sender: Sender
                 );
             }
         };
+        let _ = sender.send(Ok(vec![Found::KnownSource])).await;
         let (mut splitter, mut chunk, resumed_after) = (Splitter::default(), vec![0; CHUNK_BYTES], latest);
         loop {
             let length = stream.read(&mut chunk).await.unwrap_or(0);

@@ -1,0 +1,48 @@
+//! Lifts the gate by hand, with the user's own rights. It needs no running holdfast.
+
+use futures::StreamExt;
+use kube::Client;
+
+use crate::base::kind::Kind;
+use crate::base::object::Object;
+use crate::cluster::watch::Key;
+use crate::cluster::{Api, Error, Selector};
+use crate::model::needs::{UNSCHEDULED, gate_position, lift_gate};
+
+const PARALLEL_PATCHES: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Released {
+    Done,
+    InDryRun,
+    NotHeld,
+    NotFound,
+}
+
+pub async fn held_pods(client: &Client, namespace: Option<&str>, labels: &str) -> Result<Vec<Key>, Error> {
+    let selector = Selector { labels, fields: UNSCHEDULED, ..Selector::default() };
+    let pods = Api::new(client, &Kind::POD, namespace).list(selector).await?;
+    let held = pods.iter().filter(|pod| gate_position(pod).is_some());
+    Ok(held.map(|pod| Key { namespace: pod.namespace().into(), name: pod.name().into() }).collect())
+}
+
+pub async fn release_all(client: &Client, pods: &[Key], dry_run: bool) -> Vec<Result<Released, Error>> {
+    futures::stream::iter(pods).map(|pod| release(client, pod, dry_run)).buffered(PARALLEL_PATCHES).collect().await
+}
+
+async fn release(client: &Client, Key { namespace, name }: &Key, dry_run: bool) -> Result<Released, Error> {
+    let pods = Api::new(client, &Kind::POD, Some(namespace));
+    let mut tries_left = 3;
+    loop {
+        let Some(pod) = pods.get(name).await? else { return Ok(Released::NotFound) };
+        let Some(position) = gate_position(&pod) else { return Ok(Released::NotHeld) };
+        if dry_run {
+            return Ok(Released::InDryRun);
+        }
+        match pods.json_patch(name, lift_gate(pod.uid(), position)).await {
+            // The Pod or its gates changed since we read it.
+            Err(error) if matches!(error.code, 404 | 422) && tries_left > 0 => tries_left -= 1,
+            outcome => return outcome.map(|()| Released::Done),
+        }
+    }
+}
