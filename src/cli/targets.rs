@@ -23,7 +23,6 @@ impl fmt::Display for Reference {
 }
 
 /// Each object once, in the order given.
-#[allow(dead_code)]
 pub fn references(words: &[String]) -> Result<Vec<Reference>> {
     let (mut references, mut seen) = (Vec::new(), HashSet::new());
     for word in with_slashes(words)? {
@@ -62,7 +61,6 @@ pub fn split_reference(text: &str) -> Result<(&str, &str)> {
 /// The ways to read `NAME[:KEYS]`, as name and keys, with the longest name first. The first that exists is meant.
 ///
 /// Only the cluster can tell whether `app:leader` is a Role of that name, or the key `leader` of the Role `app`.
-#[allow(dead_code)]
 pub fn readings<'a>(kind: &Kind, text: &'a str) -> Vec<(&'a str, &'a str)> {
     // An aggregated API has rules of its own.
     let may_have_colons = kind::built_in(kind.group(), &kind.name).is_none_or(Kind::has_free_names);

@@ -114,11 +114,13 @@ impl Source {
         Ok(None)
     }
 
-    /// kubectl takes `"\'"`, and a comment with no space before it. `None` if that is not what failed.
+    /// Mends a slip that kubectl overlooks, such as `"\'"`. `None` if that is not what failed.
     fn repair(&mut self, error: &ScanError) -> Option<()> {
         let at = self.text.char_indices().nth(error.marker().index())?.0;
         match error.kind() {
             ErrorKind::CommentNotSeparated if self.text[at..].starts_with('#') => self.text.insert(at, ' '),
+            // Helm's `toYaml | indent` puts a `|` right below its key.
+            ErrorKind::SimpleKeyExpected if self.text[at..].starts_with(['|', '>']) => self.text.insert(at, ' '),
             // The mark is at the opening quote.
             ErrorKind::UnknownQuotedScalarEscape => {
                 let mut rest = self.text[at..].char_indices().skip(1);

@@ -110,6 +110,7 @@ fn the_limit_on_aliases_is_for_all_documents_and_files_together() {
 #[test]
 fn what_only_kubectl_accepts_means_the_same_here() {
     let cases = [
+        ("a:\n  b:\n  |-\n   c\n  d:\n  >\n    e", json!({"a": {"b": "c", "d": "e\n"}})),
         ("[-f, -]", json!(["-f", "-"])),
         ("[a:, {b: -}, 'c-,', \"\\ufdd0-]\", \u{fdd1}]", json!(["a:", {"b": "-"}, "c-,", "\u{fdd0}-]", "\u{fdd1}"])),
         ("{\"a\":, b: 'c'}# note", json!({"a": null, "b": "c"})),

@@ -28,8 +28,6 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 
-pub use crate::model::needs::{UNSCHEDULED, lift_gate};
-
 use crate::admission::{Operation, Response, Review};
 use crate::base::object::Object;
 use crate::cluster::events::Events;
