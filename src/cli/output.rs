@@ -40,10 +40,6 @@ impl Output {
         }
         Ok(())
     }
-
-    pub fn is_json(&self) -> bool {
-        self.output == Format::Json
-    }
 }
 
 /// How a command ended, short of an error.

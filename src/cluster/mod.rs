@@ -1,7 +1,6 @@
 //! Talks to the API server: calls with deadlines, watches, and Events.
 
 mod api;
-pub mod backoff;
 pub mod connect;
 pub mod discovery;
 mod error;
