@@ -6,7 +6,8 @@ use http_body_util::BodyExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::Client;
 use kube::api::{
-    DeleteParams, GetParams, ListParams, LogParams, Patch, PatchParams, PostParams, Preconditions, WatchParams,
+    DeleteParams, GetParams, ListParams, LogParams, Patch, PatchParams, PostParams, Preconditions, VersionMatch,
+    WatchParams,
 };
 use kube::client::Body;
 use kube::core::Request;
@@ -74,6 +75,13 @@ impl Api {
 
     pub async fn get_metadata(&self, name: &str) -> Result<Option<Value>, Error> {
         found(send(&self.client, self.request.get_metadata(name, &GetParams::default())).await)
+    }
+
+    /// The object as it was at a resource version of its kind. Only a list can ask that. It is a 410 once compacted.
+    pub async fn get_at(&self, name: &str, version: &str) -> Result<Option<Value>, Error> {
+        let fields = format!("metadata.name={}", field_value(name));
+        let params = ListParams::default().fields(&fields).at(version).matching(VersionMatch::Exact);
+        Ok(send(&self.client, self.request.list(&params)).await?["items"].items().first().cloned())
     }
 
     pub async fn list(&self, selector: Selector<'_>) -> Result<Vec<Value>, Error> {

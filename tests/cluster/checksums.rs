@@ -216,7 +216,9 @@ fn the_sync_that_brings_the_marks_loses_no_change_and_rolls_nothing_without_one(
         ns.send(ARGO_CD, &list(&[license("first"), chart.unmarked(consumer("Deployment", "app"))])).ok();
         // Field managers' times are in whole seconds.
         pause(1.0);
-        ns.send(ARGO_CD, &license(value)).ok();
+        // Either write renews the deployer's time on the Secret, whether or not the value changes.
+        ns.send(ARGO_CD, &license(value).setting("generated", r#"{"v":1}"#)).ok();
+        ns.send(ARGO_CD, &license(value).setting("generated", r#"{"v":1}"#).labelled("chart", "next")).ok();
         chart.protect("Deployment", false);
         ns.send(ARGO_CD, &chart.app()).ok();
         assert_rollouts(ns, rollouts);

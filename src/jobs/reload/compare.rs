@@ -28,6 +28,8 @@ pub struct Snapshot<'a> {
     pub pods: Pods,
     /// Only of a workload with a marked checksum, whose rollouts are theirs to start.
     pub deployers: Option<Deployers>,
+    /// Only for its first record: what the sources that are newer than the template were before, where that is known.
+    pub earlier: Contents,
 }
 
 #[derive(Default)]
@@ -94,12 +96,18 @@ impl Snapshot<'_> {
 
     /// The sync that first marks a checksum may have changed a source too, and the checksum no longer tells the Pods.
     fn first_readings(&self) -> Readings {
-        let Some(template_written) = self.deployers.as_ref().and_then(Deployers::template_written) else {
-            return Readings::new();
+        let reading = |(name, input): (&String, &Input)| {
+            let earlier = self.earlier.get(&input.source_id()).map(AsRef::as_ref);
+            (name.clone(), earlier.map_or(Reading::Outdated, |_| self.reading_of(earlier, name, input, &input.except)))
         };
-        let is_newer = |content: &Content| content.written > Some(template_written) && self.is_deployed(content);
-        let newer = self.inputs.iter().filter(|(_, input)| self.content(input).is_some_and(is_newer));
-        newer.map(|(name, _)| (name.clone(), Reading::Outdated)).collect()
+        let is_in_doubt = |input| self.content(input).is_some_and(|content| self.is_newer_than_template(content));
+        self.inputs.iter().filter(|(_, input)| is_in_doubt(input)).map(reading).collect()
+    }
+
+    /// Whether a deployer has written the source since the template with a marked checksum. It may only have labelled it.
+    pub fn is_newer_than_template(&self, content: &Content) -> bool {
+        let template_written = self.deployers.as_ref().and_then(Deployers::template_written);
+        template_written.is_some() && content.written > template_written && self.is_deployed(content)
     }
 
     fn is_deployed(&self, content: &Content) -> bool {
@@ -164,12 +172,16 @@ impl Snapshot<'_> {
     }
 
     fn content(&self, input: &Input) -> Option<&Content> {
-        self.contents.get(&(input.source, input.object.clone())).map(AsRef::as_ref)
+        self.contents.get(&input.source_id()).map(AsRef::as_ref)
+    }
+
+    fn reading(&self, name: &str, input: &Input, except: &Names) -> Reading {
+        self.reading_of(self.content(input), name, input, except)
     }
 
     /// An absent object reads like an empty one. The names go in so that nobody can test a guess on a Secret of their own.
-    fn reading(&self, name: &str, input: &Input, except: &Names) -> Reading {
-        let entries = self.content(input).into_iter().flat_map(|content| content.digests(input.key.as_ref()));
+    fn reading_of(&self, content: Option<&Content>, name: &str, input: &Input, except: &Names) -> Reading {
+        let entries = content.into_iter().flat_map(|content| content.digests(input.key.as_ref()));
         let used = entries
             .filter(|(key, _)| !except.contains(key))
             .flat_map(|(key, digest)| [key.as_bytes(), digest.as_ref()]);

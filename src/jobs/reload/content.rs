@@ -19,6 +19,7 @@ pub type Contents = BTreeMap<(Source, String), Arc<Content>>;
 /// Not `Debug`: a plain digest can be guessed against.
 pub struct Content {
     pub stamp: Stamp,
+    pub resource_version: String,
     pub facts: Facts,
     /// Sorted by key.
     digests: Vec<(String, Digest)>,
@@ -42,6 +43,7 @@ impl Content {
         digests.shrink_to_fit();
         Self {
             stamp: Stamp::of(source, stored),
+            resource_version: stored.resource_version().into(),
             facts: Facts::of_data(stored),
             digests,
             written: last_write.max(stored.created()),

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
+use super::compare::Snapshot;
+use super::content::{Content, Contents};
 use super::key::KeyStore;
 use super::sources::Sources;
 use super::status::Reason;
@@ -41,6 +43,18 @@ impl Context {
 
     pub fn checksum_sources(&self, workload: &Value) -> Option<Vec<Requirement>> {
         checksum_sources(workload, self.protections.assigned(workload).as_ref())
+    }
+
+    /// For a workload that has no record yet.
+    pub async fn read_earlier(&self, snapshot: &Snapshot<'_>) -> Contents {
+        let (mut found, is_too_new) = (Contents::new(), |content: &Content| snapshot.is_newer_than_template(content));
+        for (id, present) in &snapshot.contents {
+            if is_too_new(present) {
+                let earlier = self.sources.read_earlier(snapshot.namespace, id, present, is_too_new).await;
+                found.extend(earlier.map(|earlier| (id.clone(), Arc::new(earlier))));
+            }
+        }
+        found
     }
 
     pub fn api(&self, kind: &Kind, namespace: &str) -> Api {

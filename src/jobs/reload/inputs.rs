@@ -62,6 +62,10 @@ pub struct Input {
 }
 
 impl Input {
+    pub fn source_id(&self) -> (Source, String) {
+        (self.source, self.object.clone())
+    }
+
     pub fn requirement(&self, non_empty: bool) -> Requirement {
         Requirement { source: self.source, name: self.object.clone(), part: self.key.clone(), non_empty }
     }

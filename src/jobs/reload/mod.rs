@@ -52,11 +52,13 @@ use crate::services::protections::Protections;
 use crate::settings::reload::{Settings, is_reloadable};
 use crate::settings::requirement::Requirement;
 use compare::Snapshot;
+use content::Contents;
 use context::Context;
 use deployers::Deployers;
 use dispatch::Dispatcher;
 use key::KeyStore;
 use pods::Pods;
+use record::Record;
 use renew::Draft;
 use sources::Sources;
 use status::Reason;
@@ -123,8 +125,15 @@ impl Reload {
         let deployers = checksummed.as_ref().map(|_| Deployers::of_write(&review.old_object, workload));
         let mut draft = Draft::new(&review, enabled, deployers.as_ref());
         if draft.wants_renewal() {
+            let has_first_mark =
+                checksummed.is_some() && !review.old_object.is_null() && Record::of(&review.old_object).is_none();
+            let checksummed = checksummed.unwrap_or_default();
+            if let Some(key) = self.context.keys.current().filter(|_| has_first_mark && !review.dry_run) {
+                // It stands only if the renewal runs out of time.
+                draft.assume_outdated(&key, inputs::of(workload, &Value::Null, &checksummed));
+            }
             // Without a renewal the worst outcome is a second or a later rollout, never a missed one.
-            let renewal = self.renew(&review, namespace, checksummed.unwrap_or_default(), deployers, &mut draft);
+            let renewal = self.renew(&review, namespace, checksummed, deployers, &mut draft);
             let _ = tokio::time::timeout(READ_DEADLINE, renewal).await;
         }
         let lacks_rights = (enabled && self.dispatcher.lacks_rights())
@@ -147,8 +156,18 @@ impl Reload {
         };
         let (key, inputs) = (context.keys.current()?, inputs::of(&review.object, &namespace, &checksummed));
         let contents = context.sources.read(&review.namespace, &inputs).await.ok()?;
-        let snapshot =
-            Snapshot { key: &key, namespace: &review.namespace, inputs, contents, pods: Pods::default(), deployers };
+        let mut snapshot = Snapshot {
+            key: &key,
+            namespace: &review.namespace,
+            inputs,
+            contents,
+            pods: Pods::default(),
+            deployers,
+            earlier: Contents::new(),
+        };
+        if Record::of(&review.old_object).is_none() {
+            snapshot.earlier = context.read_earlier(&snapshot).await;
+        }
         let stamped = draft.renew(&snapshot, Timestamp::now());
         if !stamped.is_empty() && !review.old_object.is_null() && !review.dry_run {
             let message = format!("This update's rollout delivers the change of {}", listed(stamped));

@@ -5,7 +5,9 @@ use serde_json::Value;
 
 use super::compare::Snapshot;
 use super::deployers::Deployers;
-use super::record::{MANAGER, Names, Record};
+use super::inputs::Inputs;
+use super::key::Key;
+use super::record::{MANAGER, Names, Reading, Record};
 use crate::admission::{Patch, Response, Review};
 use crate::base::object::{self, Object};
 use crate::fields::Pair;
@@ -113,6 +115,12 @@ impl<'a> Draft<'a> {
             set_record(&mut self.workload, Some(&record.to_text()));
         }
         pending.stamps.into_keys().collect()
+    }
+
+    /// Protect may just have kept the checksum that would have delivered a change, and nothing later could tell.
+    pub fn assume_outdated(&mut self, key: &Key, inputs: Inputs) {
+        let inputs = inputs.into_keys().map(|name| (name, Reading::Outdated)).collect();
+        set_record(&mut self.workload, Some(&Record { key: key.id(), inputs, ..Record::default() }.to_text()));
     }
 
     pub fn into_response(mut self) -> Response {

@@ -20,6 +20,7 @@ use crate::settings::requirement::Source;
 use crate::settings::stamp::Stamp;
 
 const PARALLEL_READS: usize = 4;
+const MOST_EARLIER_VERSIONS: usize = 4;
 
 type Id = (Source, Key);
 /// Filled by the first tracker that asks, with `None` for an absent object. A new version gets a new cell, so a slow
@@ -85,6 +86,27 @@ impl Sources {
     /// Reads live, for a caller that does not stay.
     pub async fn read(self: &Arc<Self>, namespace: &str, inputs: &Inputs) -> Result<Contents, Error> {
         Subscription::new(self).read(namespace, inputs, Freshness::Live).await
+    }
+
+    /// The last version of a source that is not `is_too_new`. The API server keeps replaced ones for about five minutes.
+    pub async fn read_earlier(
+        &self,
+        namespace: &str,
+        (source, name): &(Source, String),
+        present: &Content,
+        is_too_new: impl Fn(&Content) -> bool,
+    ) -> Option<Content> {
+        let api = Api::new(&self.watcher.clients.calls, &kind_of(*source), Some(namespace));
+        let mut version = present.resource_version.clone();
+        for _ in 0..MOST_EARLIER_VERSIONS {
+            let just_before = version.parse::<u64>().ok()?.checked_sub(1)?;
+            let earlier = Content::of(*source, &api.get_at(name, &just_before.to_string()).await.ok()??);
+            if !is_too_new(&earlier) {
+                return Some(earlier);
+            }
+            version = earlier.resource_version;
+        }
+        None
     }
 
     async fn fill(&self, (source, key): &Id, cell: &Cell) -> Result<Option<Arc<Content>>, Error> {

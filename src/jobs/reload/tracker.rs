@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::action::{Burst, Clock, TrackerAction, next_action};
 use super::compare::Snapshot;
+use super::content::Contents;
 use super::context::Context;
 use super::deployers::Deployers;
 use super::inputs;
@@ -171,11 +172,15 @@ impl Tracker {
         let inputs = inputs::of(workload, &watched.namespace, checksummed.as_deref().unwrap_or_default());
         let deployers = checksummed.map(|_| self.deployers.clone());
         let contents = self.subscription.read(namespace, &inputs, freshness).await?;
-        let mut snapshot = Snapshot { key, namespace, inputs, contents, pods: Pods::default(), deployers };
+        let mut snapshot =
+            Snapshot { key, namespace, inputs, contents, pods: Pods::default(), deployers, earlier: Contents::new() };
         if snapshot.turns_on_pods(Record::of(workload).as_ref()) {
             snapshot.pods = self.list_pods().await?;
             // A Pod that was released for a value must not seem to have passed the gate without it.
             snapshot.contents = self.subscription.read(namespace, &snapshot.inputs, freshness).await?;
+        }
+        if Record::of(workload).is_none() {
+            snapshot.earlier = self.context.read_earlier(&snapshot).await;
         }
         let quiet = Settings::layered(&[workload, &watched.namespace]).quiet;
         Ok(next_action(

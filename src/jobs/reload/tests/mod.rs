@@ -273,14 +273,30 @@ fn anyone_elses_change_under_a_marked_checksum_rolls_at_once_and_shows_in_no_dry
 
 #[test]
 fn a_sync_that_brings_the_mark_delivers_what_it_changed_before_there_was_a_record() {
-    for (writer, tracker_is_first, rollouts) in [(DEPLOYER, false, 1), (DEPLOYER, true, 1), ("filler", true, 0)] {
+    let cases = [
+        (DEPLOYER, "2", true, 1),
+        (DEPLOYER, "1", true, 0),
+        // In doubt, the Pods roll as they would have for the checksum.
+        (DEPLOYER, "1", false, 1),
+        ("filler", "2", true, 0),
+    ];
+    for ((writer, value, is_earlier_known, rollouts), tracker_is_first) in
+        cases.into_iter().flat_map(|case| [(case, false), (case, true)])
+    {
         let mut world = checksummed();
         world.after(5);
         world.stored = world.manifest.clone();
-        world.put_as(writer, "a", json!({"k": "2"}));
+        if is_earlier_known {
+            world.earlier = world.secrets.clone();
+        }
+        world.put_as(writer, "a", json!({"k": value}));
         assert_eq!(world.after(u32::from(tracker_is_first) * 5), 0);
         world.replace(json!({}));
-        assert_eq!((world.rollouts, world.after(5), world.due()), (rollouts, rollouts, None), "{writer}");
+        assert_eq!(
+            (world.rollouts, world.after(5), world.due()),
+            (rollouts, rollouts, None),
+            "{writer} {value} {is_earlier_known}"
+        );
     }
 }
 

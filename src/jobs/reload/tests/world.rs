@@ -46,6 +46,8 @@ pub struct World {
     pub secrets: BTreeMap<String, Value>,
     /// As they were when the template last changed.
     pub delivered: BTreeMap<String, Value>,
+    /// What the API server still knows of versions from before the template.
+    pub earlier: BTreeMap<String, Value>,
     pub pods: Vec<Value>,
     pub rollouts: usize,
     pub writes: usize,
@@ -68,6 +70,7 @@ impl World {
             stored: Value::Null,
             secrets: BTreeMap::new(),
             delivered: BTreeMap::new(),
+            earlier: BTreeMap::new(),
             pods: Vec::new(),
             rollouts: 0,
             writes: 0,
@@ -188,6 +191,7 @@ impl World {
             namespace: self.namespace,
             inputs: inputs::of(workload, &Value::Null, &[]),
             deployers: self.deployers(),
+            earlier: self.earlier.iter().map(content).collect(),
             contents: self.secrets.iter().map(content).collect(),
             pods: Pods::of(workload, pods),
         }
