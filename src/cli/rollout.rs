@@ -10,7 +10,7 @@ use super::targets::references;
 use super::wait::{Patience, wait};
 use crate::base::text::quoted;
 use crate::jobs::rollout::{self, Action, Consumer, Waited};
-use crate::settings::requirement::Source;
+use crate::settings::requirement::RequiredKind;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -33,7 +33,7 @@ pub async fn run(args: &Args, client: &Client) -> Result<Outcome> {
     let (deadline, namespace) = (Instant::now() + args.patience.timeout, client.default_namespace());
     let (named, mut credentials) = (references(&args.credentials)?, Vec::new());
     for reference in &named {
-        let source = Source::parse(&reference.kind).filter(|source| source.holds_data());
+        let source = RequiredKind::parse(&reference.kind).filter(|source| source.holds_data());
         let source = source
             .with_context(|| format!("{} is not secret/NAME or configmap/NAME", quoted(&reference.to_string())))?;
         credentials.push(rollout::read_credential(client, source, &reference.name).await?);

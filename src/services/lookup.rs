@@ -13,17 +13,17 @@ use crate::cluster::{Api, Error, Selector};
 use crate::model::needs::owner::{self, Above, Owner};
 use crate::model::needs::{self, Facts, Need, State};
 use crate::settings::hold::{JOB_REPLACEMENT_WAIT, Settings};
-use crate::settings::requirement::{Requirement, Source};
+use crate::settings::requirement::{RequiredKind, Requirement};
 
 const PARALLEL_READS: usize = 8;
 
-pub fn kind_of(source: Source) -> Kind {
+pub fn kind_of(source: RequiredKind) -> Kind {
     match source {
-        Source::Secret => Kind::SECRET,
-        Source::ConfigMap => Kind::CONFIG_MAP,
-        Source::Crd => Kind::CRD,
-        Source::Job => Kind::JOB,
-        Source::Service => Kind::SERVICE,
+        RequiredKind::Secret => Kind::SECRET,
+        RequiredKind::ConfigMap => Kind::CONFIG_MAP,
+        RequiredKind::Crd => Kind::CRD,
+        RequiredKind::Job => Kind::JOB,
+        RequiredKind::Service => Kind::SERVICE,
     }
 }
 
@@ -55,8 +55,8 @@ pub fn slices_of(service: &str) -> String {
 }
 
 /// The values are dropped before this returns.
-pub async fn read(client: &Client, namespace: &str, source: Source, name: &str) -> Result<Facts, Error> {
-    if source == Source::Service {
+pub async fn read(client: &Client, namespace: &str, source: RequiredKind, name: &str) -> Result<Facts, Error> {
+    if source == RequiredKind::Service {
         let slices = Api::new(client, &Kind::ENDPOINT_SLICE, Some(namespace));
         let slices = slices.list(Selector { labels: &slices_of(name), ..Selector::default() }).await?;
         if slices.iter().any(needs::has_ready_endpoint) {
@@ -65,17 +65,17 @@ pub async fn read(client: &Client, namespace: &str, source: Source, name: &str) 
     }
     let object = Api::new(client, &kind_of(source), Some(namespace)).get(name).await?;
     Ok(object.map_or(Facts::Absent, |object| match source {
-        Source::Secret | Source::ConfigMap => Facts::of_data(&object),
-        Source::Crd => Facts::of_crd(&object),
-        Source::Job => Facts::of_job(&object),
-        Source::Service => Facts::of_service(&object),
+        RequiredKind::Secret | RequiredKind::ConfigMap => Facts::of_data(&object),
+        RequiredKind::Crd => Facts::of_crd(&object),
+        RequiredKind::Job => Facts::of_job(&object),
+        RequiredKind::Service => Facts::of_service(&object),
     }))
 }
 
 /// Reads each object once, however many needs name it.
 pub struct Lookup {
     client: Client,
-    known: HashMap<(String, Source, String), Facts>,
+    known: HashMap<(String, RequiredKind, String), Facts>,
     namespaces: HashMap<String, Value>,
     /// By the uid of a Pod's controller.
     owners: HashMap<String, Vec<Owner>>,

@@ -9,7 +9,7 @@ const FORMS: &str = "secret/NAME, secret/NAME:KEY, configmap/NAME, configmap/NAM
                      job/NAME and service/NAME";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Source {
+pub enum RequiredKind {
     Secret,
     ConfigMap,
     Crd,
@@ -17,7 +17,7 @@ pub enum Source {
     Service,
 }
 
-impl Source {
+impl RequiredKind {
     pub fn parse(text: &str) -> Option<Self> {
         let lower = text.to_lowercase();
         match lower.strip_suffix('s').unwrap_or(&lower) {
@@ -47,7 +47,7 @@ impl Source {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Requirement {
-    pub source: Source,
+    pub source: RequiredKind,
     pub name: String,
     /// A key, or a CRD's version.
     pub part: Option<String>,
@@ -62,31 +62,32 @@ impl Requirement {
 
     fn read(text: &str) -> Option<Self> {
         let (source, rest) = text.split_once('/')?;
-        let source = Source::parse(source)?;
+        let source = RequiredKind::parse(source)?;
         let (name, part) = rest.split_once(':').map_or((rest, None), |(name, part)| (name, Some(part)));
         let name = name.to_ascii_lowercase();
         let is_key = |key: &str| {
             (1..=253).contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
         };
         let suits_its_source = match source {
-            Source::Secret | Source::ConfigMap => true,
-            Source::Crd => name.contains('.'),
-            Source::Job => part.is_none(),
-            Source::Service => part.is_none() && name.len() <= 63 && !name.contains('.'),
+            RequiredKind::Secret | RequiredKind::ConfigMap => true,
+            RequiredKind::Crd => name.contains('.'),
+            RequiredKind::Job => part.is_none(),
+            RequiredKind::Service => part.is_none() && name.len() <= 63 && !name.contains('.'),
         };
         let valid = is_object_name(&name) && part.is_none_or(is_key) && suits_its_source;
-        let part = part.map(|part| if source == Source::Crd { part.to_ascii_lowercase() } else { part.to_owned() });
+        let part =
+            part.map(|part| if source == RequiredKind::Crd { part.to_ascii_lowercase() } else { part.to_owned() });
         valid.then_some(Self { source, name, part, non_empty: source.holds_data() })
     }
 
     /// Only that the object is there.
-    pub fn object(source: Source, name: &str) -> Self {
+    pub fn object(source: RequiredKind, name: &str) -> Self {
         Self { source, name: name.into(), part: None, non_empty: false }
     }
 }
 
 /// A list of ignored requirements, for asking about many.
-pub struct Ignored<'a>(BTreeMap<(Source, &'a str), BTreeSet<Option<&'a str>>>);
+pub struct Ignored<'a>(BTreeMap<(RequiredKind, &'a str), BTreeSet<Option<&'a str>>>);
 
 impl<'a> Ignored<'a> {
     pub fn new(ignored: impl IntoIterator<Item = &'a Requirement>) -> Self {

@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 
-use super::requirement::Source;
+use super::requirement::RequiredKind;
 use crate::base::object::{self, Object};
 use crate::base::text::fingerprint;
 
@@ -19,7 +19,7 @@ pub struct Stamp {
 
 impl Stamp {
     /// `stored` needs only its `metadata`.
-    pub fn of(source: Source, stored: &Value) -> Self {
+    pub fn of(source: RequiredKind, stored: &Value) -> Self {
         let plain = format!("{}-{}", source.name(), stored.name());
         // The name part of an annotation may have 63 characters.
         let name = if plain.len() <= 63 {

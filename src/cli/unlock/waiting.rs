@@ -22,7 +22,7 @@ use crate::fields::{Finder, Pair};
 use crate::jobs::rollout::Target;
 use crate::model::needs::{self, Way};
 use crate::settings::reload::is_reloadable;
-use crate::settings::requirement::Source;
+use crate::settings::requirement::RequiredKind;
 
 const POLL: Duration = Duration::from_millis(500);
 /// How far past `--timeout` a slow API server may keep us.
@@ -107,8 +107,8 @@ impl Rotation<'_> {
     async fn consumers(self) -> Result<Vec<Value>, Error> {
         let object = &self.unlock.before;
         let source = match Shape::of(object) {
-            Shape::Secret => Source::Secret,
-            Shape::ConfigMap => Source::ConfigMap,
+            Shape::Secret => RequiredKind::Secret,
+            Shape::ConfigMap => RequiredKind::ConfigMap,
             Shape::Other => return Ok(Vec::new()),
         };
         let keys: Vec<&str> = self.unlock.fields.iter().filter_map(|field| Some(field.split_once('.')?.1)).collect();

@@ -4,7 +4,7 @@ use wildmatch::WildMatchPattern;
 
 use crate::base::kind::guess_plural;
 use crate::base::text::quoted;
-use crate::settings::requirement::{Requirement, Source};
+use crate::settings::requirement::{RequiredKind, Requirement};
 
 const FORMS: &str = "KIND, KIND.GROUP, GROUP, secret/NAME, configmap/NAME, crd/PLURAL.GROUP, job/NAME and service/NAME, \
                      with * as a wildcard";
@@ -17,7 +17,7 @@ pub enum Assumption {
     /// A kind, its plural, either of them with its group, or a whole group.
     Kinds(Name),
     Objects {
-        source: Source,
+        source: RequiredKind,
         name: Name,
         key: Option<String>,
     },
@@ -35,8 +35,8 @@ impl Assumption {
         };
         let Some((prefix, rest)) = text.split_once('/') else { return name(text).map(Self::Kinds) };
         let (object, key) = rest.split_once(':').map_or((rest, None), |(object, key)| (object, Some(key.to_owned())));
-        match Source::parse(prefix) {
-            Some(Source::Crd) => name(object).map(Self::Kinds),
+        match RequiredKind::parse(prefix) {
+            Some(RequiredKind::Crd) => name(object).map(Self::Kinds),
             Some(source) => Some(Self::Objects { source, name: name(object)?, key }),
             None => name(rest).filter(|_| prefix.eq_ignore_ascii_case("kind")).map(Self::Kinds),
         }
@@ -58,7 +58,7 @@ impl Assumption {
                     && name.matches(&requirement.name)
                     && (key.is_none() || requirement.part.is_none() || *key == requirement.part)
             }
-            Self::Kinds(name) if requirement.source == Source::Crd => {
+            Self::Kinds(name) if requirement.source == RequiredKind::Crd => {
                 let (plural, group) = requirement.name.split_once('.').unwrap_or_default();
                 let assumed: String = name.pattern();
                 let (kind, in_group) = assumed.split_once('.').unwrap_or((&assumed, group));
@@ -71,6 +71,7 @@ impl Assumption {
     /// Whether this supplies an object of `kind` that `wanted`, which may have wildcards too, stands for.
     pub fn supplies(&self, kind: &str, wanted: &str) -> bool {
         let Self::Objects { source, name, .. } = self else { return false };
-        Source::parse(kind) == Some(*source) && (name.matches(wanted) || Name::new(wanted).matches(&name.pattern()))
+        RequiredKind::parse(kind) == Some(*source)
+            && (name.matches(wanted) || Name::new(wanted).matches(&name.pattern()))
     }
 }

@@ -16,7 +16,7 @@ use crate::settings::keys;
 use crate::settings::protect::Mode;
 use crate::settings::protection::{Entry, Protection};
 use crate::settings::reload::is_reloadable;
-use crate::settings::requirement::Source;
+use crate::settings::requirement::RequiredKind;
 
 /// An object that the set brings about, be that through a Deferred or a controller.
 pub struct Outcome<'a> {
@@ -42,7 +42,7 @@ pub struct Supply<'a> {
     /// Where a Protection names something.
     guarded_namespaces: HashSet<String>,
     /// By name, and then by namespace.
-    providers: HashMap<(Source, String), HashMap<String, Vec<Facts>>>,
+    providers: HashMap<(RequiredKind, String), HashMap<String, Vec<Facts>>>,
     kinds: HashSet<(&'a str, &'a str)>,
     namespaces: HashMap<&'a str, &'a Value>,
 }
@@ -103,11 +103,11 @@ impl<'a> Supply<'a> {
         let is_on_a_workload = |key: &&str| is_reloadable(object) && keys::get(object, key).is_some();
         self.on_workloads.extend(keys::RELOAD_SETTINGS.into_iter().filter(is_on_a_workload));
         let Some((source, name, facts)) = provided_by(object, is_protected) else { return };
-        if source == Source::Secret && object.kind() != "Secret" {
+        if source == RequiredKind::Secret && object.kind() != "Secret" {
             let outline = outline("v1", "Secret", &json!({"name": name}));
             self.outcomes.push(Outcome { index: self.outcomes.len(), outline, manifest: None });
         }
-        let namespace = if source == Source::Crd { "" } else { namespace };
+        let namespace = if source == RequiredKind::Crd { "" } else { namespace };
         self.providers.entry((source, name.into())).or_default().entry(namespace.into()).or_default().push(facts);
     }
 
@@ -171,16 +171,17 @@ fn in_namespace(mut object: Value, namespace: &str) -> Value {
     object
 }
 
-fn provided_by(object: &Value, is_protected: bool) -> Option<(Source, &str, Facts)> {
+fn provided_by(object: &Value, is_protected: bool) -> Option<(RequiredKind, &str, Facts)> {
     // A protected object is there to be filled, so its manifest does not show which keys it will have.
     let data = || if is_protected { Facts::Exists } else { Facts::of_data(object) };
-    let generated = |path: &[&str]| (Source::Secret, object.at(path).as_str().unwrap_or(object.name()), Facts::Exists);
+    let generated =
+        |path: &[&str]| (RequiredKind::Secret, object.at(path).as_str().unwrap_or(object.name()), Facts::Exists);
     Some(match (object.group(), object.kind()) {
-        ("", "Secret") => (Source::Secret, object.name(), data()),
-        ("", "ConfigMap") => (Source::ConfigMap, object.name(), data()),
-        ("", "Service") => (Source::Service, object.name(), Facts::Exists),
-        ("batch", "Job") => (Source::Job, object.name(), Facts::Exists),
-        (_, "CustomResourceDefinition") => (Source::Crd, object.name(), Facts::of_crd_manifest(object)),
+        ("", "Secret") => (RequiredKind::Secret, object.name(), data()),
+        ("", "ConfigMap") => (RequiredKind::ConfigMap, object.name(), data()),
+        ("", "Service") => (RequiredKind::Service, object.name(), Facts::Exists),
+        ("batch", "Job") => (RequiredKind::Job, object.name(), Facts::Exists),
+        (_, "CustomResourceDefinition") => (RequiredKind::Crd, object.name(), Facts::of_crd_manifest(object)),
         ("cert-manager.io", "Certificate") => generated(&["spec", "secretName"]),
         ("external-secrets.io", "ExternalSecret") => generated(&["spec", "target", "name"]),
         ("bitnami.com", "SealedSecret") => generated(&["metadata", "name"]),

@@ -27,7 +27,7 @@ use crate::cluster::{Api, Error, doubling};
 use crate::model::needs::{self, Facts, Need};
 use crate::services::index::{Index, Interest};
 use crate::services::lookup::Lookup;
-use crate::settings::requirement::{Requirement, Source};
+use crate::settings::requirement::{RequiredKind, Requirement};
 
 /// A new CRD's routes answer 404 for a moment after it is Established, so retries start fast.
 const RETRY: ExponentialBuilder = doubling(Duration::from_millis(100), Duration::from_secs(20));
@@ -195,7 +195,7 @@ impl Controller {
 
     async fn unmet(&self, account: &Client, namespace: &str, requires: &[Requirement]) -> Option<String> {
         let is_indexed =
-            |one: &Requirement| one.source == Source::Crd || (self.indexes_data && one.source.holds_data());
+            |one: &Requirement| one.source == RequiredKind::Crd || (self.indexes_data && one.source.holds_data());
         let (indexed, others): (Vec<_>, Vec<_>) = requires.iter().cloned().partition(is_indexed);
         let mut lookup = Lookup::new(if self.indexes_data { &self.watcher.clients.calls } else { account });
         let read = lookup.unmet(namespace, others.into_iter().map(Need::hard).collect()).await;
@@ -222,7 +222,7 @@ fn requirements(deferred: &Value, status: &Status) -> Vec<Requirement> {
 
 /// Jobs get cleaned up and endpoints come and go, so these hold back only the first apply of each spec.
 fn is_one_off(requirement: &Requirement) -> bool {
-    matches!(requirement.source, Source::Job | Source::Service)
+    matches!(requirement.source, RequiredKind::Job | RequiredKind::Service)
 }
 
 /// The objects that this Deferred has made, by its status or else by our memory.

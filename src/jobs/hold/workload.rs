@@ -13,7 +13,7 @@ use crate::base::text::listed;
 use crate::model::needs::inherited::{copies_in, own_template};
 use crate::model::needs::{self, Need, owner};
 use crate::settings::hold::{OnMissing, Settings};
-use crate::settings::requirement::{Requirement, Source};
+use crate::settings::requirement::{RequiredKind, Requirement};
 use crate::settings::{self, keys};
 
 /// An answer that only lacks which of `needs` are missing.
@@ -61,7 +61,9 @@ pub fn admit(review: &Review, namespace: &Value, namespace_opted_in: bool) -> Co
 
     let is_bound = !template["spec"]["nodeName"].text().is_empty();
     let mut needs = if is_on(&wanted) && !is_bound { needs::of(&template, &wanted) } else { Vec::new() };
-    needs.retain(|need| workload.kind() != "Job" || need.any_of != [Requirement::object(Source::Job, workload.name())]);
+    needs.retain(|need| {
+        workload.kind() != "Job" || need.any_of != [Requirement::object(RequiredKind::Job, workload.name())]
+    });
     let traits = PodTraits::of(&template);
     let before: HashSet<Need> = needs::of(stored.at(path), &intended(stored, path, namespace)).into_iter().collect();
     let denies = wanted.on_missing == OnMissing::Deny && !review.dry_run;

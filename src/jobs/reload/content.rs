@@ -10,11 +10,11 @@ use serde_json::Value;
 use crate::base::object::Object;
 use crate::fields::managed::{Entry, Owners, owned_path};
 use crate::model::needs::Facts;
-use crate::settings::requirement::Source;
+use crate::settings::requirement::RequiredKind;
 use crate::settings::stamp::Stamp;
 
 /// The sources that exist, of those that one workload uses.
-pub type Contents = BTreeMap<(Source, String), Arc<Content>>;
+pub type Contents = BTreeMap<(RequiredKind, String), Arc<Content>>;
 
 /// Not `Debug`: a plain digest can be guessed against.
 pub struct Content {
@@ -30,7 +30,7 @@ pub struct Content {
 }
 
 impl Content {
-    pub fn of(source: Source, stored: &Value) -> Self {
+    pub fn of(source: RequiredKind, stored: &Value) -> Self {
         let entries = ["data", "binaryData"].into_iter().flat_map(|map| stored[map].entries());
         let owners = Owners::read(stored);
         let data_paths = ["data", "binaryData", "stringData"].map(|map| owned_path(&[map]));

@@ -9,7 +9,7 @@ use crate::base::object::Object;
 use crate::model::needs::{self, Way};
 use crate::settings::hold::{self, OnMissing};
 use crate::settings::reload;
-use crate::settings::requirement::{Ignored, Requirement, Source};
+use crate::settings::requirement::{Ignored, RequiredKind, Requirement};
 
 /// A set of a Pod's containers, by their positions in the order in which they start. From the 128th on they count as one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,7 +46,7 @@ pub type Inputs = BTreeMap<String, Input>;
 
 #[derive(Clone, Debug)]
 pub struct Input {
-    pub source: Source,
+    pub source: RequiredKind,
     pub object: String,
     /// `None` for the whole object.
     pub key: Option<String>,
@@ -62,7 +62,7 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn source_id(&self) -> (Source, String) {
+    pub fn source_id(&self) -> (RequiredKind, String) {
         (self.source, self.object.clone())
     }
 

@@ -16,13 +16,13 @@ use crate::base::object::Object;
 use crate::cluster::watch::{Change, Key, Projection, Watcher};
 use crate::cluster::{Api, Error};
 use crate::services::lookup::kind_of;
-use crate::settings::requirement::Source;
+use crate::settings::requirement::RequiredKind;
 use crate::settings::stamp::Stamp;
 
 const PARALLEL_READS: usize = 4;
 const MOST_EARLIER_VERSIONS: usize = 4;
 
-type Id = (Source, Key);
+type Id = (RequiredKind, Key);
 /// Filled by the first tracker that asks, with `None` for an absent object. A new version gets a new cell, so a slow
 /// read of an old version can never fill it.
 type Cell = Arc<OnceCell<Option<Arc<Content>>>>;
@@ -62,10 +62,10 @@ impl Sources {
     }
 
     pub async fn follow(&self) {
-        tokio::join!(self.follow_kind(Source::Secret), self.follow_kind(Source::ConfigMap));
+        tokio::join!(self.follow_kind(RequiredKind::Secret), self.follow_kind(RequiredKind::ConfigMap));
     }
 
-    async fn follow_kind(&self, source: Source) {
+    async fn follow_kind(&self, source: RequiredKind) {
         let on_change = |change| {
             let (key, stamp) = match change {
                 Change::Put(key, Version(version)) => (key, Some(Stamp::of(source, &version))),
@@ -92,7 +92,7 @@ impl Sources {
     pub async fn read_earlier(
         &self,
         namespace: &str,
-        (source, name): &(Source, String),
+        (source, name): &(RequiredKind, String),
         present: &Content,
         is_too_new: impl Fn(&Content) -> bool,
     ) -> Option<Content> {

@@ -7,11 +7,11 @@ use serde_json::Value;
 use super::pods;
 use crate::base::object::Object;
 use crate::model::needs::{self, Way};
-use crate::settings::requirement::Source;
+use crate::settings::requirement::RequiredKind;
 use crate::settings::stamp::{Obstacle, Stamp};
 
 pub struct Credential {
-    source: Source,
+    source: RequiredKind,
     name: String,
     stamp: Stamp,
 }
@@ -32,7 +32,7 @@ pub struct Consumer {
 }
 
 impl Credential {
-    pub fn new(source: Source, stored: &Value) -> Self {
+    pub fn new(source: RequiredKind, stored: &Value) -> Self {
         Self { source, name: stored.name().into(), stamp: Stamp::of(source, stored) }
     }
 }
@@ -40,7 +40,7 @@ impl Credential {
 /// `workloads` are the namespace's Deployments, StatefulSets, DaemonSets and Jobs.
 pub fn consumers(credentials: &[Credential], workloads: &[Value], all_pods: &[Value]) -> Vec<Consumer> {
     let consumer = |kind: &str, name: &str, action| Consumer { kind: kind.into(), name: name.into(), action };
-    let by_name: HashMap<(Source, &str), &Stamp> =
+    let by_name: HashMap<(RequiredKind, &str), &Stamp> =
         credentials.iter().map(|one| ((one.source, one.name.as_str()), &one.stamp)).collect();
     let stamps_for = |pod: &Value| -> BTreeSet<&Stamp> {
         // A pull secret is read at each pull, so no running Pod holds an old one.

@@ -9,7 +9,7 @@ use crate::base::kind::Kind;
 use crate::base::text::object_arguments;
 use crate::cluster::{Api, Selector};
 use crate::services::lookup;
-use crate::settings::requirement::Source;
+use crate::settings::requirement::RequiredKind;
 use crate::settings::stamp;
 
 pub const WORKLOADS: [Kind; 4] = [Kind::DEPLOYMENT, Kind::STATEFUL_SET, Kind::DAEMON_SET, Kind::JOB];
@@ -18,7 +18,7 @@ fn api(client: &Client, kind: &Kind) -> Api {
     Api::new(client, kind, Some(client.default_namespace()))
 }
 
-pub async fn read_credential(client: &Client, source: Source, name: &str) -> Result<Credential> {
+pub async fn read_credential(client: &Client, source: RequiredKind, name: &str) -> Result<Credential> {
     let stored = api(client, &lookup::kind_of(source)).get_metadata(name).await?;
     let missing = || format!("{}/{name} not found in the namespace {}", source.name(), client.default_namespace());
     Ok(Credential::new(source, &stored.with_context(missing)?))

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::consumers::{Credential, consumers};
 use super::kstatus::{Progress, progress};
 use super::*;
-use crate::settings::requirement::Source;
+use crate::settings::requirement::RequiredKind;
 use crate::settings::stamp::{self, Stamp};
 
 fn object(api_version: &str, kind: &str, spec: Value, mut status: Value) -> Value {
@@ -92,7 +92,7 @@ fn each_kind_is_judged_by_its_own_rules() {
 #[test]
 fn a_sidecar_makes_its_deployment_a_consumer_and_a_pull_secret_does_not() {
     let stored = json!({"metadata": {"name": "key"}});
-    let credential = [Credential::new(Source::Secret, &stored)];
+    let credential = [Credential::new(RequiredKind::Secret, &stored)];
     let owner = json!([{"kind": "ReplicaSet", "name": "a-123", "controller": true}]);
     let pod =
         |spec| json!({"metadata": {"labels": {"pod-template-hash": "123"}, "ownerReferences": owner}, "spec": spec});
@@ -103,7 +103,7 @@ fn a_sidecar_makes_its_deployment_a_consumer_and_a_pull_secret_does_not() {
         [Consumer {
             kind: "Deployment".into(),
             name: "a".into(),
-            action: Action::Restart(vec![Stamp::of(Source::Secret, &stored)])
+            action: Action::Restart(vec![Stamp::of(RequiredKind::Secret, &stored)])
         }]
     );
     assert_eq!(consumers(&credential, &workloads, &[pod(json!({"imagePullSecrets": [{"name": "key"}]}))]), []);
@@ -111,7 +111,7 @@ fn a_sidecar_makes_its_deployment_a_consumer_and_a_pull_secret_does_not() {
 
 #[test]
 fn the_stamp_of_a_long_name_is_a_valid_annotation() {
-    let patch = stamp::patch([&Stamp::of(Source::ConfigMap, &json!({"metadata": {"name": "n".repeat(253)}}))]);
+    let patch = stamp::patch([&Stamp::of(RequiredKind::ConfigMap, &json!({"metadata": {"name": "n".repeat(253)}}))]);
     let key = patch["spec"]["template"]["metadata"]["annotations"].as_object().unwrap().keys().next().unwrap();
     assert_eq!(key.strip_prefix("rollout.holdfast.dev/").unwrap().len(), 63);
 }

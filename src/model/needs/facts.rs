@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::base::object::{Object, is_empty};
-use crate::settings::requirement::{Requirement, Source};
+use crate::settings::requirement::{RequiredKind, Requirement};
 
 const TLS_KEYS: [&str; 2] = ["tls.crt", "tls.key"];
 
@@ -109,7 +109,7 @@ impl Facts {
         let reads_the_pair = requirement.part.as_deref().is_none_or(|key| TLS_KEYS.contains(&key));
         match self {
             // Only its content tells whether it is a TLS Secret.
-            Self::Exists if requirement.source == Source::Secret => State::Unknown,
+            Self::Exists if requirement.source == RequiredKind::Secret => State::Unknown,
             Self::EmptyTls { created: arrived, .. }
                 if reads_the_pair && !requirement.non_empty && *arrived >= Some(created) =>
             {

@@ -8,7 +8,7 @@ use super::need::{Need, Strength};
 use super::uses::{Use, Way, mounted_volumes, uses};
 use crate::base::object::Object;
 use crate::settings::hold::Settings;
-use crate::settings::requirement::{Ignored, Requirement, Source};
+use crate::settings::requirement::{Ignored, RequiredKind, Requirement};
 
 /// What a Pod shows by itself. It holds names only, so it may be kept where the Pod may not.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +26,7 @@ impl Inferred {
         // That driver creates Secrets when the Pod mounts it, so waiting for them would never end.
         let syncs_secrets = mounted_volumes(spec).any(|volume| volume["csi"]["driver"] == "secrets-store.csi.k8s.io");
         let is_supplied = |requirement: &Requirement| match requirement.source {
-            Source::Secret => syncs_secrets,
+            RequiredKind::Secret => syncs_secrets,
             // Every Pod mounts this, and the cluster itself supplies it.
             _ => requirement.name == "kube-root-ca.crt",
         };
@@ -38,7 +38,7 @@ impl Inferred {
             } else {
                 1
             },
-            own_job: job.map(|job| Requirement::object(Source::Job, job["name"].text())),
+            own_job: job.map(|job| Requirement::object(RequiredKind::Job, job["name"].text())),
         }
     }
 
@@ -67,7 +67,7 @@ impl Inferred {
     }
 
     /// `uses` are those of one object.
-    fn needs_of(&self, source: Source, name: &str, uses: &[&Use]) -> Vec<Need> {
+    fn needs_of(&self, source: RequiredKind, name: &str, uses: &[&Use]) -> Vec<Need> {
         let mut by_part = BTreeMap::<&Requirement, Vec<&Use>>::new();
         uses.iter().for_each(|used| by_part.entry(&used.requirement).or_default().push(used));
         let need = |(requirement, of_part): (&Requirement, Vec<&Use>)| {

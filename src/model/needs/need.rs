@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::facts::{Facts, State};
-use crate::settings::requirement::{Requirement, Source};
+use crate::settings::requirement::{RequiredKind, Requirement};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Need {
@@ -35,7 +35,7 @@ impl Need {
 
     /// The Job, if that is what this needs.
     pub fn job(&self) -> Option<&Requirement> {
-        self.any_of.first().filter(|wanted| wanted.source == Source::Job)
+        self.any_of.first().filter(|wanted| wanted.source == RequiredKind::Job)
     }
 
     pub fn state(&self, facts: impl Fn(&Requirement) -> Facts) -> State {

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::*;
 use crate::base::object::Object;
-use crate::settings::requirement::{Requirement, Source};
+use crate::settings::requirement::{RequiredKind, Requirement};
 
 /// Soft needs end in `?`.
 fn shown(spec: Value, annotations: Value) -> Vec<String> {
@@ -77,7 +77,7 @@ fn requires_wants_a_value_where_the_kubelet_wants_only_a_key() {
         (Some("other"), false, State::Missing),
     ] {
         let requirement =
-            Requirement { source: Source::Secret, name: "a".into(), part: part.map(String::from), non_empty };
+            Requirement { source: RequiredKind::Secret, name: "a".into(), part: part.map(String::from), non_empty };
         assert_eq!(facts.meet(&requirement), state, "{requirement:?}");
         assert_eq!(Facts::Exists.meet(&requirement) == State::Unknown, part.is_some() || non_empty);
     }

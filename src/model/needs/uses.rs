@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use crate::base::object::Object;
-use crate::settings::requirement::{Requirement, Source, is_object_name};
+use crate::settings::requirement::{RequiredKind, Requirement, is_object_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
@@ -48,29 +48,32 @@ pub fn uses(spec: &Value) -> Vec<Use> {
 
     let mounted = (Way::Volume, None);
     for volume in mounted_volumes(spec) {
-        note(Source::ConfigMap, &volume["configMap"], "name", mounted);
+        note(RequiredKind::ConfigMap, &volume["configMap"], "name", mounted);
         for (_, driver) in volume.entries() {
-            note(Source::Secret, driver, "secretName", mounted);
-            note(Source::Secret, &driver["secretRef"], "name", mounted);
-            note(Source::Secret, &driver["nodePublishSecretRef"], "name", mounted);
+            note(RequiredKind::Secret, driver, "secretName", mounted);
+            note(RequiredKind::Secret, &driver["secretRef"], "name", mounted);
+            note(RequiredKind::Secret, &driver["nodePublishSecretRef"], "name", mounted);
         }
         for source in volume["projected"]["sources"].items() {
-            note(Source::Secret, &source["secret"], "name", mounted);
-            note(Source::ConfigMap, &source["configMap"], "name", mounted);
+            note(RequiredKind::Secret, &source["secret"], "name", mounted);
+            note(RequiredKind::ConfigMap, &source["configMap"], "name", mounted);
         }
     }
     for (index, container) in containers(spec).enumerate() {
         let in_env = (Way::Env, Some(index));
         for variable in container["env"].items() {
-            note(Source::Secret, &variable["valueFrom"]["secretKeyRef"], "name", in_env);
-            note(Source::ConfigMap, &variable["valueFrom"]["configMapKeyRef"], "name", in_env);
+            note(RequiredKind::Secret, &variable["valueFrom"]["secretKeyRef"], "name", in_env);
+            note(RequiredKind::ConfigMap, &variable["valueFrom"]["configMapKeyRef"], "name", in_env);
         }
         for source in container["envFrom"].items() {
-            note(Source::Secret, &source["secretRef"], "name", in_env);
-            note(Source::ConfigMap, &source["configMapRef"], "name", in_env);
+            note(RequiredKind::Secret, &source["secretRef"], "name", in_env);
+            note(RequiredKind::ConfigMap, &source["configMapRef"], "name", in_env);
         }
     }
-    spec["imagePullSecrets"].items().iter().for_each(|secret| note(Source::Secret, secret, "name", (Way::Pull, None)));
+    spec["imagePullSecrets"]
+        .items()
+        .iter()
+        .for_each(|secret| note(RequiredKind::Secret, secret, "name", (Way::Pull, None)));
     found
 }
 

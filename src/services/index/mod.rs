@@ -25,7 +25,7 @@ use crate::cluster::watch::{Change, Projection, Watcher};
 use crate::model::needs::{self, Facts, State};
 use crate::services::lookup;
 use crate::settings::keys;
-use crate::settings::requirement::{Requirement, Source};
+use crate::settings::requirement::{RequiredKind, Requirement};
 use table::{Listeners, Table};
 
 pub struct Index {
@@ -141,9 +141,9 @@ impl Index {
     pub fn interest(&self, namespace: &str, requirement: &Requirement) -> Option<Interest> {
         let object = || Scope::named(lookup::kind_of(requirement.source), namespace, &requirement.name);
         let scopes = match requirement.source {
-            Source::Secret | Source::ConfigMap | Source::Crd => return None,
-            Source::Job => vec![object()],
-            Source::Service => vec![object(), endpoints_of(namespace, &requirement.name)],
+            RequiredKind::Secret | RequiredKind::ConfigMap | RequiredKind::Crd => return None,
+            RequiredKind::Job => vec![object()],
+            RequiredKind::Service => vec![object(), endpoints_of(namespace, &requirement.name)],
         };
         Some(Interest(scopes.into_iter().map(|scope| self.awaited.lease(scope)).collect()))
     }
@@ -180,14 +180,14 @@ impl Index {
             keys.map_or_else(|| table.otherwise(), |keys| keys.get().cloned().unwrap_or(Facts::Exists))
         };
         match requirement.source {
-            Source::Secret => of_data(&self.secrets.read()),
-            Source::ConfigMap => of_data(&self.config_maps.read()),
-            Source::Crd => {
+            RequiredKind::Secret => of_data(&self.secrets.read()),
+            RequiredKind::ConfigMap => of_data(&self.config_maps.read()),
+            RequiredKind::Crd => {
                 let crds = self.crds.read();
                 crds.get("", name).cloned().unwrap_or_else(|| crds.otherwise())
             }
-            Source::Job => self.any_in(&Scope::named(Kind::JOB, namespace, name)),
-            Source::Service => match self.any_in(&endpoints_of(namespace, name)) {
+            RequiredKind::Job => self.any_in(&Scope::named(Kind::JOB, namespace, name)),
+            RequiredKind::Service => match self.any_in(&endpoints_of(namespace, name)) {
                 Facts::Absent => self.any_in(&Scope::named(Kind::SERVICE, namespace, name)),
                 reachable_or_unknown => reachable_or_unknown,
             },
@@ -202,12 +202,13 @@ impl Index {
     /// Reads a Secret's keys, and a ConfigMap's if `requirement` turns on them. However many Pods ask, that is one call.
     pub async fn learn(&self, namespace: &str, requirement: &Requirement) -> Result<(), Error> {
         let table = match requirement.source {
-            Source::Secret => &self.secrets,
-            Source::ConfigMap => &self.config_maps,
-            Source::Crd | Source::Job | Source::Service => return Ok(()),
+            RequiredKind::Secret => &self.secrets,
+            RequiredKind::ConfigMap => &self.config_maps,
+            RequiredKind::Crd | RequiredKind::Job | RequiredKind::Service => return Ok(()),
         };
         let keys = table.read().get(namespace, &requirement.name).cloned();
-        let turns_on_keys = requirement.source == Source::Secret || Facts::Exists.meet(requirement) == State::Unknown;
+        let turns_on_keys =
+            requirement.source == RequiredKind::Secret || Facts::Exists.meet(requirement) == State::Unknown;
         if let Some(keys) = keys.filter(|_| turns_on_keys) {
             keys.get_or_try_init(|| {
                 lookup::read(&self.watcher.clients.calls, namespace, requirement.source, &requirement.name)

@@ -21,7 +21,7 @@ use crate::jobs::reload::pods::Pods;
 use crate::jobs::reload::record::{Due, MANAGER, Record};
 use crate::jobs::reload::renew::Draft;
 use crate::settings::reload::Settings;
-use crate::settings::requirement::Source;
+use crate::settings::requirement::RequiredKind;
 use crate::settings::{keys, stamp};
 
 /// The field manager of `replace`.
@@ -184,7 +184,7 @@ impl World {
 
     fn snapshot<'a>(&self, key: &'a Key, workload: &Value, pods: &[Value]) -> Snapshot<'a> {
         let content = |(name, stored): (&String, _)| {
-            ((Source::Secret, name.clone()), Arc::new(Content::of(Source::Secret, stored)))
+            ((RequiredKind::Secret, name.clone()), Arc::new(Content::of(RequiredKind::Secret, stored)))
         };
         Snapshot {
             key,
