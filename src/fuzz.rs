@@ -15,7 +15,6 @@ use crate::jobs::protect::{self, Context};
 use crate::jobs::scan::{Releases, Revision};
 use crate::jobs::{defer, registration, reload};
 use crate::model::needs;
-use crate::services::copies;
 use crate::settings::protection::{Protection, assign};
 use crate::settings::{hold, keys};
 
@@ -35,7 +34,7 @@ pub fn run(parser: &str, input: &[u8]) {
             }
         }
         "protection" => return protection(&text),
-        "copy" => return copies::fuzz(&text),
+        "copy" => return crate::model::copy::fuzz(&text),
         "reload-record" => return reload::fuzz(&text),
         "helm-release" => return helm_release(input),
         "parts" => return parts(&text),
@@ -101,8 +100,8 @@ fn judge(body: &[u8]) {
     defer::validate(&review);
     let Ok(review) = Review::parse_lazily(body) else { return };
     let context = Context { deployers: &Deployers::default(), assigned: None, copy: None };
-    protect::validate(review.clone(), context);
-    let answer = serde_json::from_slice::<Value>(&protect::mutate(review, context).response.into_body(""));
+    protect::check(review.clone(), context, protect::Approval::Required);
+    let answer = serde_json::from_slice::<Value>(&protect::work(review, context).response.into_body(""));
     assert!(answer.is_ok(), "the answer is not JSON");
     let Some(patch) = answer.iter().find_map(|answer| answer["response"]["patch"].as_str()) else { return };
     let patch =

@@ -1,89 +1,167 @@
-//! `holdfast restore`. It reads the copy with the caller's own rights, and prints no value.
+//! `holdfast restore`. It reads the history with the caller's own rights, and prints no value.
 
-use anyhow::{Context, Result, anyhow, bail};
-use jiff::Timestamp;
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::Client;
 use serde_json::{Map, Value};
 
-use super::copies::{NEEDS_RIGHTS, no_copy_of, shelf};
-use super::field_names::{all_of, choose, group_by_object};
+use super::copies::{NEEDS_RIGHTS, copy_api, no_copy_of};
+use super::field_names::{all_of, choose};
 use super::named::Named;
 use super::output::{self, Outcome};
+use super::targets::with_slashes;
 use crate::base::json::unfolded_text;
-use crate::base::object::Object;
-use crate::base::text::{listed, quoted};
+use crate::base::object::{self, Object};
+use crate::base::text::{counted, listed, quoted};
 use crate::cluster::discovery::Catalog;
 use crate::fields::managed::RESTORE_MANAGER;
-use crate::fields::pattern::Shape;
-use crate::fields::{Finder, Pair, with_values_of};
-use crate::services::copies::{Copy, Shelf};
+use crate::fields::with_values_of;
+use crate::model::copy::{Copy, Target};
+use crate::services::copies::CopyApi;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The object; with keys or paths, only those
+    /// The object; with keys or paths, the newest other value of each
     #[arg(value_name = "KIND/NAME[:KEY]", required = true)]
     objects: Vec<String>,
+
+    /// The version to put back, as holdfast status KIND/NAME numbers it [default: the newest that differs]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
+    to: Option<u8>,
+
+    /// Take the history of this object of the same kind, which need not exist any more
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    from: Option<String>,
 
     /// Say which fields would change, and change nothing
     #[arg(long)]
     dry_run: bool,
 }
 
+/// The fields to take from one version.
+type Choice<'a> = (&'a Copy, Vec<String>);
+
 pub async fn run(args: &Args, client: &Client) -> Result<Outcome> {
-    let (catalog, shelf) = (Catalog::fetch(client).await?, shelf(client).await);
-    let mut all_found = true;
-    for (reference, keys) in group_by_object(&args.objects)? {
-        let named = Named::find(client, &catalog, reference)?;
-        let Some(copy) = valid_copy(&shelf, &named).await? else {
-            output::note(&no_copy_of(reference));
-            all_found = false;
-            continue;
+    let (catalog, api, words) = (Catalog::fetch(client).await?, copy_api(client).await, with_slashes(&args.objects)?);
+    let objects = Named::with_keys(client, &catalog, &words).await?;
+    ensure!(objects.len() == 1 || args.from.is_none(), "--from is the history of one object, so name only one");
+    let mut all_restored = true;
+    for (named, keys) in objects {
+        let source = source_of(&named.target, args.from.as_deref())?;
+        let history = read_history(&api, &source, args).await?;
+        all_restored &= match history.last() {
+            Some(newest) => {
+                restore(named.in_version(newest.object.api_version()), &keys, &history, args.dry_run).await?
+            }
+            None => {
+                output::note(&no_copy_of(&source));
+                false
+            }
         };
-        let fields = if keys.is_empty() { Ok(copy.fields.clone()) } else { choose(&copy.fields, &copy.object, &keys) };
-        let fields = fields.map_err(|key| {
-            anyhow!("the copy of {reference} has no {}; it holds: {}", quoted(key), all_of(&copy.fields))
-        })?;
-        put_back(named.in_version(copy.object.api_version()), &copy, &fields, args.dry_run).await?;
     }
-    Ok(Outcome::success_if(all_found))
+    Ok(Outcome::success_if(all_restored))
 }
 
-async fn valid_copy(shelf: &Shelf, named: &Named<'_>) -> Result<Option<Copy>> {
-    let Some(shelved) = shelf.get(&named.target).await.context(NEEDS_RIGHTS)? else { return Ok(None) };
-    let namespace =
-        shelf.namespace_of(&named.target).await.context("cannot check that the copy is of this namespace")?;
-    let unusable = || format!("cannot use the copy of {}; holdfast forget deletes it", named.reference);
-    if !shelved.header().with_context(unusable)?.is_valid(namespace.uid(), Timestamp::now()) {
-        return Ok(None);
-    }
-    let copy = shelved.open().with_context(unusable)?;
-    Ok(Some(Copy { object: crate::base::object::parse(&unfolded_text(&copy.object)).with_context(unusable)?, ..copy }))
+fn source_of(target: &Target, from: Option<&str>) -> Result<Target> {
+    let Some(from) = from else { return Ok(target.clone()) };
+    let (namespace, name) = from.split_once('/').unwrap_or((&target.namespace, from));
+    ensure!(
+        namespace.is_empty() == target.namespace.is_empty()
+            && namespace.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+            && crate::base::kind::is_possible_name(name),
+        "--from {} is not of the form NAMESPACE/NAME, or NAME for a kind without namespaces",
+        quoted(from)
+    );
+    Ok(Target { namespace: namespace.into(), name: name.into(), ..target.clone() })
 }
 
-async fn put_back(named: Named<'_>, copy: &Copy, fields: &[String], dry_run: bool) -> Result<()> {
+/// The versions to choose from, oldest first.
+async fn read_history(api: &CopyApi, source: &Target, args: &Args) -> Result<Vec<Copy>> {
+    let mut versions = api.histories(Some(&source.namespace)).await.context(NEEDS_RIGHTS)?;
+    versions.retain(|(header, _)| header.target == *source);
+    let (count, mut wanted) = (versions.len(), (1..).zip(versions).collect::<Vec<(usize, _)>>());
+    if let Some(to) = args.to.map(usize::from).filter(|_| count > 0) {
+        let (versions, arguments) = (counted(count, "version"), source.arguments());
+        ensure!(
+            to <= count,
+            "there is no version {to}: the history has {versions}; holdfast status {arguments} lists them"
+        );
+        wanted.retain(|(number, _)| *number == to);
+    } else if args.from.is_none() && count > 0 {
+        // A new namespace of the same name may be another team's.
+        let uid = api.namespace_uid(source).await.context("cannot check that the copy is of this namespace")?;
+        wanted.retain(|(_, (header, _))| header.namespace_uid == uid);
+        let Target { namespace, name, .. } = source;
+        ensure!(
+            !wanted.is_empty(),
+            "its copy is from an earlier namespace of this name; to take it, add --from {namespace}/{name}"
+        );
+    }
+    let mut history = Vec::new();
+    for (number, (header, version)) in wanted {
+        let unusable = || format!("cannot use version {number} of {}; choose another with --to", source.reference());
+        let version = api.get(version.name()).await.context(NEEDS_RIGHTS)?;
+        let version = version.filter(|version| version.header().is_ok_and(|now| now.saved == header.saved));
+        let copy = version.context("the history has just changed; try again")?.open().with_context(unusable)?;
+        history.push(Copy { object: object::parse(&unfolded_text(&copy.object)).with_context(unusable)?, ..copy });
+    }
+    Ok(history)
+}
+
+/// Whether there was something to put back.
+async fn restore(named: Named<'_>, keys: &[&str], history: &[Copy], dry_run: bool) -> Result<bool> {
     let reference = named.reference;
     let Some(current) = named.object().await? else {
         bail!("{}; the copy holds only its guarded values, so apply its manifest first", named.not_found());
     };
-    let changing = differing(copy, fields, &current);
+    let choices = choices(history, keys, &current).map_err(|key| {
+        let mut held: Vec<String> = history.iter().flat_map(|copy| copy.fields.clone()).collect();
+        held.sort();
+        held.dedup();
+        anyhow!("the copy of {reference} has no {}; it holds: {}", quoted(key), all_of(&held))
+    })?;
+    let differing = |object: &Value| -> Vec<&String> {
+        choices.iter().flat_map(|(copy, fields)| copy.differing(fields, object)).collect()
+    };
+    let changing = differing(&current);
     if changing.is_empty() {
-        return Ok(output::line(&format!("{reference} already holds the saved values"))?);
+        output::note(&format!("There is nothing to put back: {reference} already holds the saved values."));
+        return Ok(false);
     }
     if dry_run {
-        return Ok(output::line(&format!("{reference} would get back {}", listed(changing)))?);
+        output::line(&format!("{reference} would get back {}", listed(changing)))?;
+        return Ok(true);
     }
-    let patch = |current: &Value| merge_patch(current, &with_values_of(&copy.object, fields, current));
-    let written = named.write(RESTORE_MANAGER, patch).await?;
-    let missing = differing(copy, fields, &written);
+    let patch = |current: &Value| {
+        let put_back = |object, (copy, fields): &Choice<'_>| {
+            with_values_of(&copy.object, copy.differing(fields, &object), &object)
+        };
+        merge_patch(current, &choices.iter().fold(current.clone(), put_back))
+    };
+    let missing = differing(&named.write(RESTORE_MANAGER, patch).await?);
     if !missing.is_empty() {
         bail!("{reference} did not take {}; if it has holdfast.dev/writers, run this as one of them", listed(missing));
     }
-    Ok(output::line(&format!("{reference} restored {}", listed(changing)))?)
+    output::line(&format!("{reference} restored {}", listed(changing)))?;
+    Ok(true)
 }
 
-fn differing<'a>(copy: &Copy, fields: &'a [String], object: &Value) -> Vec<&'a String> {
-    let mut finder = Finder::new(Pair::new(&copy.object, object), Shape::of(object));
-    fields.iter().filter(|name| finder.named(name).is_none_or(|field| field.values.changed())).collect()
+/// The newest version that differs from `current`, or that of each key. The error is a key that no version has.
+fn choices<'a, 'k>(history: &'a [Copy], keys: &[&'k str], current: &Value) -> Result<Vec<Choice<'a>>, &'k str> {
+    let differs = |(copy, fields): &Choice<'a>| !copy.differing(fields, current).is_empty();
+    if keys.is_empty() {
+        return Ok(history.iter().rev().map(|copy| (copy, copy.fields.clone())).find(differs).into_iter().collect());
+    }
+    let mut choices: Vec<Choice<'a>> = Vec::new();
+    for key in keys {
+        let with_key = |copy: &'a Copy| Some((copy, choose(&copy.fields, &copy.object, &[key]).ok()?));
+        let mut candidates = history.iter().rev().filter_map(with_key).peekable();
+        candidates.peek().ok_or(*key)?;
+        if let Some((copy, mut fields)) = candidates.find(differs) {
+            fields.retain(|name| choices.iter().all(|(_, taken)| !taken.contains(name)));
+            choices.push((copy, fields));
+        }
+    }
+    Ok(choices)
 }
 
 fn merge_patch(before: &Value, after: &Value) -> Value {

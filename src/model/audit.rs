@@ -67,6 +67,9 @@ pub struct Record {
     pub fields: Vec<String>,
     #[serde(default)]
     pub dry_run: bool,
+    /// The action was not taken, since the Protection only observes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub observed: bool,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -101,6 +104,7 @@ impl Record {
             manager: String::new(),
             fields: Vec::new(),
             dry_run: false,
+            observed: false,
         }
     }
 

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod bundles;
 pub mod content;
+pub mod copy;
 pub mod deferred;
 pub mod guard;
 pub mod location;

@@ -86,8 +86,8 @@ pub fn wire(
     };
 
     // Copies.
-    let Options { copy_lifetime: lifetime, copy_quota: copies, copy_quota_mib: mebibytes, .. } = *options;
-    let copies = Store::new(client, namespace, Limits { lifetime, copies, mebibytes }, metrics.copies_expired.clone());
+    let Options { copy_lifetime: lifetime, copy_quota: objects, copy_quota_mib: mebibytes, .. } = *options;
+    let copies = Store::new(client, namespace, Limits { lifetime, objects, mebibytes }, metrics.copies_expired.clone());
     tasks.spawn(copies.clone().sweep());
     webhooks.copies = Some(copies.clone());
 

@@ -47,9 +47,17 @@ pub enum OnOverwrite {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OnDelete {
+    /// Nothing is set. A delete saves a copy, which comes back unless the delete looks meant.
+    Save,
     Allow,
     Deny,
     Keep,
+}
+
+impl OnDelete {
+    pub fn saves(self) -> bool {
+        matches!(self, Self::Save | Self::Keep)
+    }
 }
 
 #[derive(Debug)]
@@ -79,7 +87,7 @@ impl Settings {
             reader.choice(keys::ON_OVERWRITE, &overwrite_choices, OnOverwrite::Keep).unwrap_or(OnOverwrite::Keep);
         let delete_choices: [(&[&str], _); 3] =
             [(&["allow"], OnDelete::Allow), (&["deny"], OnDelete::Deny), (&["keep"], OnDelete::Keep)];
-        let on_delete = reader.choice(keys::ON_DELETE, &delete_choices, OnDelete::Deny).unwrap_or(OnDelete::Allow);
+        let on_delete = reader.choice(keys::ON_DELETE, &delete_choices, OnDelete::Deny).unwrap_or(OnDelete::Save);
         let writers = reader.text(keys::WRITERS).map(Writers::parse);
         let writers = writers.and_then(|parsed| parsed.map_err(|reason| reader.report(keys::WRITERS, reason)).ok());
         if let Some(text) = reader.text(keys::REVISION).filter(|text| revision(Some(text)).is_none()) {

@@ -1,4 +1,4 @@
-//! `on-delete: keep`.
+//! Copies under `on-delete: keep`, and their history.
 
 use std::io::{Read, Write};
 
@@ -102,8 +102,11 @@ fn any_kind_comes_back_with_what_was_written_while_finalizers_held_it() {
 fn a_failed_create_and_a_dry_run_leave_the_copy_as_it_is() {
     let manifest = kept("filled").holding("license", "");
     let ns = filled(ns(), &manifest);
-    assert_says(&ns.kubectl("delete secret/license --dry-run=server").ok().stderr, &["saved a copy of data.license"]);
-    assert_eq!(copies(&ns).len(), 0);
+    assert_says(
+        &ns.kubectl("delete secret/license --dry-run=server").ok().stderr,
+        &["would save a copy of data.license"],
+    );
+    assert_eq!((copies(&ns).len(), ns.events("ValueSaved").len()), (0, 0));
     ns.kubectl("delete secret/license").ok();
     assert_says(
         &ns.send("create", &manifest.clone().labelled("bad", "not a label")).exits(1).stderr,
@@ -130,7 +133,16 @@ fn an_object_that_was_created_past_its_copy_says_so_and_can_be_restored() {
     let ns = filled(ns(), &manifest);
     ns.kubectl("delete secret/license").ok();
     assert_says(&ns.holdfast("restore secret/license").exits(2).stderr, &["apply its manifest first"]);
+    // No CREATE of this name gets past holdfast on purpose, so the flag is hidden from it for a moment.
+    let copy = copies(&ns).remove(0);
+    let header = copy["metadata"]["annotations"]["holdfast.dev/copy"].as_str().unwrap();
+    let set_header = |text: &str| {
+        let name = copy["metadata"]["name"].as_str().unwrap();
+        own(&ns).patch(&format!("secret/{name}"), "test", &json!({}).setting("copy", text)).ok();
+    };
+    set_header(&header.replace(r#""returns":true"#, r#""returns":false"#));
     ns.apply(&plain_secret().holding("license", "")).ok();
+    set_header(header);
     assert_says(
         &ns.apply(&manifest).ok().stderr,
         &["created again without its saved data.license", "holdfast restore"],
@@ -145,7 +157,7 @@ fn an_object_that_was_created_past_its_copy_says_so_and_can_be_restored() {
 }
 
 #[test]
-fn restore_undoes_overwrites_of_several_keys_and_forget_ends_that() {
+fn restore_undoes_one_write_or_takes_a_key_or_a_version_and_forget_ends_that() {
     let manifest = |revision: &str| kept("filled").setting("revision", revision);
     let ns = filled(ns(), &manifest("0"));
     ns.filler().patch("secret/license", "operator", &plain_secret().holding("token", "mine")).ok();
@@ -155,24 +167,71 @@ fn restore_undoes_overwrites_of_several_keys_and_forget_ends_that() {
     );
     ns.admin().patch("secret/license", "kubectl-edit", &plain_secret().holding("token", "typo")).ok();
 
-    let status = ns.holdfast("status -o json").ok().json();
+    let status = ns.holdfast("status secret/license -o json").ok().json();
+    let listed = |version: &Value| json!([version["version"], version["fields"], version["writer"]]);
     assert_eq!(
-        (&status["copies"][0]["fields"], &status["copies"][0]["returns"]),
-        (&json!(["data.license", "data.token"]), &json!(false))
+        items(&status["copies"]).iter().map(listed).collect::<Value>(),
+        json!([[1, ["data.license"], "kustomize-controller as gitops"], [2, ["data.token"], "kubectl-edit as admin"]])
     );
     assert_says(&ns.holdfast("restore secret/license:tokn").exits(2).stderr, &["data.license, data.token"]);
-    assert_says(
-        &ns.holdfast("restore secret/license --dry-run").ok().stdout,
-        &["would get back data.license, data.token"],
+    assert_says(&ns.holdfast("restore secret/license --to 3").exits(2).stderr, &["no version 3", "2 versions"]);
+    assert_eq!(
+        ns.holdfast("restore secret license --dry-run").ok().stdout,
+        "secret/license would get back data.token\n"
     );
-    assert_eq!(ns.holdfast("restore secret/license").ok().stdout, "secret/license restored data.license, data.token\n");
+    assert_eq!(ns.holdfast("restore secret/license:license").ok().stdout, "secret/license restored data.license\n");
+    ns.holdfast("restore secret/license --to 2").ok();
     ns.apply(&manifest("1").holding("license", "CHANGEME")).ok();
     assert_eq!(ns.data(), json!({"license": REAL, "token": "mine"}));
+    assert_says(&ns.holdfast("restore secret/license --to 1").exits(1).stderr, &["nothing to put back"]);
 
+    assert_says(&ns.holdfast("forget secret/license --dry-run").ok().stdout, &["3 versions"]);
     ns.holdfast("forget secret/license").ok();
+    assert_eq!(copies(&ns).len(), 0);
     for command in ["forget", "restore"] {
         assert_says(&ns.holdfast(&format!("{command} secret/license")).exits(1).stderr, &["no copy"]);
     }
+}
+
+#[test]
+fn writes_that_fail_and_hooks_that_repeat_push_nothing_out_and_the_first_version_stays() {
+    let ns = ns();
+    let (deployer, person) = (Rest::new(&ns), Rest::new(&ns.admin()));
+    let deploy = |revision: usize| {
+        let manifest = kept("write-once").setting("revision", &revision.to_string()).holding("b", "b");
+        assert!(deployer.apply(LICENSE, "helm", &manifest.holding("a", &revision.to_string())).0 < 300);
+    };
+    (0..3).for_each(deploy);
+    for key in ["a", "b"].repeat(6) {
+        assert_eq!(
+            person.merge(LICENSE, "kubectl-edit", &plain_secret().holding(key, "x").holding("bad key", "x")).0,
+            422
+        );
+    }
+    for _ in 0..12 {
+        assert_eq!(deployer.call("DELETE", LICENSE, "json", &Value::Null).0, 200);
+        deploy(2);
+    }
+    assert_eq!(copies(&ns).len(), 5);
+    ns.holdfast("restore secret/license").ok();
+    assert_eq!(ns.data(), json!({"a": "1", "b": "b"}));
+
+    (3..15).for_each(deploy);
+    assert_eq!(copies(&ns).len(), 10);
+    ns.holdfast("restore secret/license --to 1").ok();
+    assert_eq!(ns.data()["a"], "0");
+}
+
+#[test]
+fn values_follow_an_app_to_another_namespace() {
+    let (old, new, manifest) = (ns(), ns(), kept("write-once"));
+    old.apply(&manifest.clone().holding("password", REAL)).ok();
+    old.kubectl("delete secret/license").ok();
+    new.apply(&manifest.clone().holding("password", "fresh")).ok();
+    assert_says(&new.holdfast("restore secret/license --from a/b/c").exits(2).stderr, &["NAMESPACE/NAME"]);
+    new.holdfast(&format!("restore secret/license --from {}/license", old.name)).ok();
+    new.apply(&manifest.holding("password", "another")).ok();
+    assert_eq!(new.data(), json!({"password": REAL}));
 }
 
 #[test]
@@ -198,10 +257,9 @@ fn a_dense_object_is_kept_saved_and_restored_whole() {
     assert_eq!(api.call("DELETE", &path, "json", &Value::Null).0, 200);
     assert!(create(widget(json!([]), "other", "0"))["spec"] == first["spec"], "it did not come back");
 
-    // Two overwrites, whose copies are merged.
     assert_eq!(update(widget(json!([1]), "first", "1"))["spec"]["items"], json!([1]));
     assert_eq!(update(widget(json!([1]), "second", "2"))["spec"]["token"], "second");
-    ns.holdfast(&format!("restore widget.{}/main", ns.group())).ok();
+    ns.holdfast(&format!("restore widget.{}/main:spec.items,spec.token", ns.group())).ok();
     assert!(api.get(&path)["spec"] == first["spec"], "it was not restored");
 }
 
@@ -301,6 +359,22 @@ fn copies_have_a_quota_and_a_lifetime_and_need_only_the_shipped_rights() {
     ns.kubectl("delete secret/other").refused(&["quota of 1 copies", "holdfast forget", "data.password"]);
     ns.kubectl("delete secret/license").ok();
 
+    // What no setting asked for is never refused for want of room, and takes the place of its like.
+    for name in ["plain-1", "plain-2"] {
+        ns.apply(&secret("write-once").named(name).holding("password", REAL)).ok();
+        ns.kubectl(&format!("delete secret/{name}")).ok();
+    }
+    ns.holdfast("forget secret/plain-1").exits(1);
+    ns.holdfast("forget secret/plain-2").ok();
+
+    own(&ns).kubectl("create quota full --hard secrets=1").ok();
+    let edit = plain_secret().named("other").holding("password", "typed");
+    ns.apply(&secret("write-once").named("plain").holding("password", REAL)).ok();
+    eventually("the quota is counted", || own(&ns).get("quota/full")["status"]["used"].is_object());
+    ns.kubectl("delete secret/plain").refused(&["ResourceQuota", "secrets=1", "on-delete to allow"]);
+    assert_says(&ns.admin().patch("secret/other", "kubectl-edit", &edit).ok().stderr, &["cannot be saved"]);
+    own(&ns).kubectl("delete quota full").ok();
+
     own(&ns).kubectl("delete rolebinding holdfast-copies").ok();
     eventually("the right is gone", || !may("get secrets"));
     ns.apply(&manifest("license")).refused(&["cannot restore", "forbidden", "holdfast-copies"]);
@@ -308,7 +382,8 @@ fn copies_have_a_quota_and_a_lifetime_and_need_only_the_shipped_rights() {
     ns.kubectl("delete secret/third").refused(&["cannot be saved", "holdfast-copies", "allow"]);
     ns.kubectl("annotate secret/third holdfast.dev/on-delete=allow --overwrite").ok();
     ns.kubectl("delete secret/third").ok();
-    assert_eq!(server.metric("holdfast_copy_failures_total"), 3.0);
+    assert_says(&ns.kubectl("delete secret/plain").ok().stderr, &["cannot be saved", "holdfast-copies"]);
+    assert_eq!(server.metric("holdfast_copy_failures_total"), 6.0);
     drop(server);
 
     own(&ns).apply(&list(&rights)).ok();

@@ -81,7 +81,8 @@ fn protected_rows(one: &Protected) -> Vec<(Vec<String>, Tone)> {
     }
     let source = one.protection.as_ref().map_or(String::new(), |name| format!(", by protection/{name}"));
     let on_delete = match one.summary.on_delete {
-        OnDelete::Allow => "",
+        OnDelete::Save => "",
+        OnDelete::Allow => ", no copy on delete",
         OnDelete::Deny => ", no delete",
         OnDelete::Keep => ", kept on delete",
     };

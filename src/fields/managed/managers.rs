@@ -1,33 +1,61 @@
-//! Which field managers are deploy tools, which are a person at a terminal, and which name nobody.
+//! The tools that holdfast knows: by their field managers, or by the marks that they leave.
 
+use serde_json::Value;
 use wildmatch::WildMatch;
+
+use crate::base::object::Object;
+use Tool::{Deploys, Mirrors, RunOnPurpose};
 
 pub const CLIENT_SIDE_APPLY: &str = "kubectl-client-side-apply";
 /// What `holdfast unlock` and `holdfast restore` write as. A person runs them, so they are hand edits.
 pub const UNLOCK_MANAGER: &str = "holdfast-unlock";
 pub const RESTORE_MANAGER: &str = "holdfast-restore";
 
+/// Secrets controllers need no row: they name themselves as the object's controller.
+enum Tool {
+    /// Applies manifests again and again, as one of these field managers.
+    Deploys(&'static [&'static str]),
+    /// Writes once, because a person has asked for it: a backup tool, or a command line.
+    RunOnPurpose(&'static [&'static str]),
+    /// Copies an object, labels and all, and gives the mirror this annotation or label.
+    Mirrors(&'static str),
+}
+
 /// One row for each tool. A final `*` stands for any ending, and the first match wins.
-const TOOLS: &[&[&str]] = &[
-    &["kubectl", CLIENT_SIDE_APPLY, "kubectl-last-applied", "kubectl-replace"],
-    &["kustomize-controller"],
-    &["helm-controller"],
-    &["helm*"],
-    &["argocd-controller", "argocd-application-controller"],
-    &["kubit-applier"],
-    &["kapp"],
-    &["kluctl"],
-    &["tanka"],
-    &["werf*"],
-    &["fleetagent"],
-    &["zarf"],
-    &["Terraform", "HashiCorp"],
-    &["terraform-provider-helm*"],
-    &["pulumi-kubernetes*", "pulumi-resource-kubernetes"],
-    &["configsync.gke.io"],
-    &["anax"],
-    &["provider-kubernetes/*", "crossplane-kubernetes-provider"],
-    &["holdfast-deferred"],
+const TOOLS: &[Tool] = &[
+    Deploys(&["kubectl", CLIENT_SIDE_APPLY, "kubectl-last-applied", "kubectl-replace"]),
+    Deploys(&["kustomize-controller"]),
+    Deploys(&["helm-controller"]),
+    Deploys(&["helm*"]),
+    Deploys(&["argocd-controller", "argocd-application-controller"]),
+    Deploys(&["argocd-applicationset-controller"]),
+    Deploys(&["kubit-applier"]),
+    Deploys(&["kapp"]),
+    Deploys(&["kluctl"]),
+    Deploys(&["tanka"]),
+    Deploys(&["werf*"]),
+    Deploys(&["fleetagent"]),
+    Deploys(&["zarf"]),
+    Deploys(&["Terraform", "HashiCorp"]),
+    Deploys(&["terraform-provider-helm*"]),
+    Deploys(&["pulumi-kubernetes*", "pulumi-resource-kubernetes"]),
+    Deploys(&["configsync.gke.io"]),
+    Deploys(&["anax"]),
+    Deploys(&["provider-kubernetes/*", "crossplane-kubernetes-provider"]),
+    Deploys(&["holdfast-deferred"]),
+    RunOnPurpose(&["velero-server", "velero"]),
+    // Rancher's.
+    RunOnPurpose(&["backup-restore-operator"]),
+    RunOnPurpose(&["flux"]),
+    // The command, and the server that it and the web page go through. A sync is the controller's.
+    RunOnPurpose(&["argocd", "argocd-server"]),
+    RunOnPurpose(&[UNLOCK_MANAGER, RESTORE_MANAGER]),
+    Mirrors("replicator.v1.mittwald.de/replicated-from-version"),
+    Mirrors("reflector.v1.k8s.emberstack.com/reflected-version"),
+    Mirrors("kubed.appscode.com/origin"),
+    Mirrors("clustersecret.io/last-sync"),
+    Mirrors("generate.kyverno.io/source-uid"),
+    Mirrors("hnc.x-k8s.io/inherited-from"),
 ];
 
 /// What client libraries and project templates call a program whose author gave it no name.
@@ -72,7 +100,7 @@ const LIBRARIES: &[&str] = &[
 pub enum Manager<'a> {
     /// A built-in deploy tool, by the first of its names.
     Tool(&'static str),
-    /// `kubectl edit`, `patch`, `label`, `set` and the like: any verb that takes no whole manifest.
+    /// A tool that is run on purpose, or any verb of kubectl that takes no whole manifest, such as `edit` or `patch`.
     Hand,
     /// A name that many unrelated programs share.
     Library(&'a str),
@@ -83,11 +111,15 @@ pub enum Manager<'a> {
 impl<'a> Manager<'a> {
     pub fn of(name: &'a str) -> Self {
         let matches = |known: &&str| known.strip_suffix('*').map_or(*known == name, |start| name.starts_with(start));
+        let first_name = |tool: &Tool| match tool {
+            Deploys(names) if names.iter().any(matches) => names.first().copied(),
+            _ => None,
+        };
         if name.is_empty() {
             Self::Unnamed
-        } else if let Some([first, ..]) = TOOLS.iter().find(|names| names.iter().any(matches)) {
+        } else if let Some(first) = TOOLS.iter().find_map(first_name) {
             Self::Tool(first)
-        } else if (is_kubectl(name) && name != "kubectl-create") || [UNLOCK_MANAGER, RESTORE_MANAGER].contains(&name) {
+        } else if (is_kubectl(name) && name != "kubectl-create") || is_run_on_purpose(name) {
             Self::Hand
         } else if LIBRARIES.iter().any(|library| library.eq_ignore_ascii_case(name)) {
             Self::Library(name)
@@ -133,4 +165,16 @@ pub fn is_kubectl_apply(manager: &str) -> bool {
 
 pub fn is_hand_edit(manager: &str) -> bool {
     Manager::of(manager) == Manager::Hand
+}
+
+pub fn is_run_on_purpose(manager: &str) -> bool {
+    TOOLS.iter().any(|tool| matches!(tool, RunOnPurpose(names) if names.contains(&manager)))
+}
+
+/// The value of the mark that a replicator has put on `object`.
+pub fn mirror_mark(object: &Value) -> Option<&str> {
+    TOOLS.iter().find_map(|tool| match tool {
+        Mirrors(key) => object.annotation(key).or_else(|| object.label(key)),
+        _ => None,
+    })
 }

@@ -1,7 +1,7 @@
 //! The annotation `holdfast.dev/ledger`: who brought the label, and who wrote which field.
 //!
-//! It holds no values, hashes of values or times, so it reveals nothing and changes only when an author does. Older
-//! replicas ignore the keys that they do not know, and may drop them.
+//! It holds no values, hashes of values or times, so it reveals nothing and changes only when a guarded value or an
+//! author does. Older replicas ignore the keys that they do not know, and may drop them.
 
 use std::collections::BTreeMap;
 
@@ -45,9 +45,15 @@ pub struct Ledger {
     /// The `fields` of the Protection, since the object itself does not show when they change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub assigned_fields: Option<String>,
-    /// The `resourceVersion` of the deleted object whose values came back into this one.
+    /// The `resourceVersion` of the deleted object whose copy this one was shown when it was created.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub from_copy: Option<String>,
+    /// The `resourceVersion` whose guarded values the mutating webhook let a write change. The validating one looks for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approves: Option<String>,
+    /// The object is being deleted, and a write has wiped a value that its copy holds.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wiped: bool,
 }
 
 /// The name of a field, and its author.
@@ -59,6 +65,8 @@ pub struct Contents<'a> {
     pub deployer: &'a Identity,
     pub assigned_fields: Option<&'a str>,
     pub from_copy: Option<&'a str>,
+    pub approves: Option<&'a str>,
+    pub wiped: bool,
     pub filled: Vec<Credit<'a>>,
     pub deployed: Vec<Credit<'a>>,
 }
@@ -92,6 +100,10 @@ impl Ledger {
         self.filler(&wildcard(field)).or_else(|| self.filler(EVERYTHING)).filter(|_| !contains(&self.except, field))
     }
 
+    pub fn any_filler(&self, field: &str) -> Option<&Identity> {
+        self.filler(field).or_else(|| self.wildcard_filler(field))
+    }
+
     /// Whether it had no room to say which deployer wrote what.
     pub fn mixes_deployers(&self) -> bool {
         has_wildcard(&self.deployed)
@@ -123,6 +135,8 @@ impl Contents<'_> {
             deployed: self.other_deployers(),
             assigned_fields: self.assigned_fields.map(String::from),
             from_copy: self.from_copy.map(String::from),
+            approves: self.approves.map(String::from),
+            wiped: self.wiped,
         };
         let text = |fills: Vec<Group>, except: &[String]| {
             serde_json::to_string(&Ledger { fills, except: except.to_vec(), ..frame.clone() }).unwrap_or_default()

@@ -8,22 +8,25 @@
 //!    (`decide/ruling.rs`), and its author afterwards.
 //! 3. `apply` turns the plan into a patch and a copy, and `report` into warnings and audit records. They only read it.
 //!
+//! `work` runs all of that. `check` runs the first two steps on the final object, and refuses what `work` did not approve.
+//!
 //! A **deployer** applies manifests. A **filler** is anyone else who gives a field a value, which is then a **fill**. A
 //! **declarer** may be either. A value is **guarded** if a deployer may not change it. The **ledger** is our annotation
 //! that names the authors.
 
 mod apply;
+mod check;
 mod decide;
 mod identity;
 mod input;
 mod ledger;
-mod mutate;
 mod report;
 #[cfg(test)]
 mod tests;
-mod validate;
+mod work;
 
+pub use apply::{CopyTask, Demand};
+pub use check::{Approval, check};
 pub use input::{Context, on_delete};
-pub use mutate::mutate;
-pub use report::{Summary, Verdict};
-pub use validate::validate;
+pub use report::{Pending, Summary, Verdict};
+pub use work::work;

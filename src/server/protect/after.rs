@@ -1,28 +1,35 @@
-//! What follows a decision: saving a copy, the audit line and the Event.
+//! What follows a decision: its task for the store of copies, the audit line and the Event.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::way_on::{arguments, way_on};
+use super::event::event;
+use super::remedy::remedy;
 use super::{DEADLINE, OPTIONAL_DEADLINE};
 use crate::admission::Response;
 use crate::base::text::listed;
-use crate::cluster::events::{Event, Subject};
-use crate::jobs::protect::Verdict;
+use crate::jobs::protect::{CopyTask, Demand, Pending, Verdict};
 use crate::model::audit::{Action, Record};
-use crate::server::webhooks::Webhooks;
-use crate::services::copies::{Cause, Errand, Failure, Outcome};
+use crate::model::copy::{Cause, Copy, Header, Sighting};
+use crate::server::Webhooks;
+use crate::services::copies::{Failure, Saved};
 
 impl Webhooks {
-    /// Runs the verdict's errand, and writes its records.
+    /// Runs the verdict's task, and writes its records.
     pub async fn conclude(&self, mut verdict: Verdict, caller: IpAddr) -> Response {
-        if let Some((errand, record)) = verdict.errand.take().map(|boxed| *boxed) {
-            let errand = Arc::new(errand);
-            let outcome = self.run(errand.clone(), record.dry_run, caller).await;
-            if outcome.is_err() && !record.dry_run {
-                self.metrics.copy_failed(&record.namespace);
-            }
-            verdict = after(verdict, &errand, outcome, record);
+        if let Some(Pending { task, record, setting }) = verdict.errand.take().map(|pending| *pending) {
+            verdict = match task {
+                CopyTask::Note(sighting) => self.note(verdict, sighting, record, caller).await,
+                CopyTask::Confirm(deleted, demand) => self.confirm(verdict, deleted, demand, &setting, caller).await,
+                CopyTask::Save(copy, sighting, demand) => {
+                    let copy: Arc<Copy> = copy.into();
+                    match self.save(copy.clone(), sighting, record.dry_run, caller).await {
+                        Ok(None) => verdict,
+                        Ok(Some(saved)) => self.tell_saved(verdict, &copy, saved, record),
+                        Err(failure) => self.tell_unsaved(verdict, &copy, &failure, demand, &setting, record),
+                    }
+                }
+            };
         }
         for record in verdict.records {
             self.audit.write(&record);
@@ -33,83 +40,133 @@ impl Webhooks {
         verdict.response
     }
 
-    async fn run(&self, errand: Arc<Errand>, dry_run: bool, caller: IpAddr) -> Result<Outcome, Failure> {
-        let is_optional = matches!(*errand, Errand::Outdate(_));
-        match &self.copies {
-            None if is_optional => Ok(Outcome::Nothing),
-            None => Err(Failure::NoCluster),
-            Some(store) if store.can_skip(&errand, dry_run) => Ok(Outcome::Nothing),
-            Some(store) => {
-                let deadline = if is_optional { OPTIONAL_DEADLINE } else { DEADLINE };
-                let store = store.clone();
-                self.off_this_thread(deadline, async move { store.run(&errand, dry_run, caller).await }).await
+    async fn save(
+        &self,
+        copy: Arc<Copy>,
+        sighting: Sighting,
+        dry_run: bool,
+        caller: IpAddr,
+    ) -> Result<Option<Saved>, Failure> {
+        let store = self.copies.clone().ok_or(Failure::NoCluster)?;
+        let saving = async move { store.save(&copy, &sighting, dry_run, caller).await };
+        let saved = self.off_this_thread(DEADLINE, saving).await?;
+        if let Some(saved) = saved.as_ref().filter(|saved| saved.header.returns && !dry_run) {
+            self.expect_return(&saved.header).await;
+        }
+        Ok(saved)
+    }
+
+    /// The next CREATE of this name has to reach us, with or without a label.
+    async fn expect_return(&self, _header: &Header) {}
+
+    fn tell_saved(&self, verdict: Verdict, copy: &Copy, saved: Saved, record: Record) -> Verdict {
+        let (fields, object, arguments) = (listed(&copy.fields), copy.target.reference(), copy.target.arguments());
+        if record.dry_run {
+            return verdict.with_warnings([format!("without the dry run, this would save a copy of {fields}")]);
+        }
+        let forget = format!("To start afresh, run holdfast forget {arguments}");
+        let how = match (copy.cause, &copy.circumstances.only_to) {
+            (Cause::Overwritten, _) => format!("To undo this write, run holdfast restore {arguments}"),
+            (Cause::Deleted, None) => format!("They come back when {object} is created again. {forget}"),
+            (Cause::Deleted, Some(_)) => {
+                format!("They come back if you yourself create {object} again, or with holdfast restore. {forget}")
             }
-        }
+        };
+        let warning = format!("saved a copy of {fields} until {}. {how}", saved.header.expires.strftime("%F"));
+        self.tell_missed(verdict, saved.missed, &record)
+            .with_warnings([warning])
+            .with_record(Record { fields: copy.fields.clone(), ..record })
     }
-}
 
-/// The verdict, once it is known how its errand went. `record` is about the same change.
-fn after(verdict: Verdict, errand: &Errand, outcome: Result<Outcome, Failure>, record: Record) -> Verdict {
-    match (errand, outcome) {
-        (_, Ok(Outcome::Nothing)) => verdict,
-        (Errand::Save(copy) | Errand::Refresh(copy), Ok(Outcome::Saved { fields, expires })) => {
-            let how = match copy.cause {
-                Cause::Deleted => format!("They come back when {} is created again", copy.target.reference()),
-                Cause::Overwritten => format!("To undo this write, run holdfast restore {}", arguments(&copy.target)),
-            };
-            let warning = format!("saved a copy of {} until {}. {how}", listed(&fields), expires.strftime("%F"));
-            verdict.with_warnings([warning]).with_record(Record { action: Action::Saved, fields, ..record })
+    fn tell_unsaved(
+        &self,
+        verdict: Verdict,
+        copy: &Copy,
+        failure: &Failure,
+        demand: Demand,
+        setting: &str,
+        record: Record,
+    ) -> Verdict {
+        if !record.dry_run {
+            self.metrics.copy_failed(&record.namespace);
         }
-        (_, Ok(Outcome::Bypassed(header))) => {
-            let (object, fields) = (header.target.reference(), listed(&header.fields));
-            let warning = format!(
-                "{object} was created again without its saved {fields}. To get that back, run holdfast restore {}",
-                arguments(&header.target)
-            );
-            verdict.with_warnings([warning]).with_record(Record {
-                action: Action::Deleted,
-                fields: header.fields,
-                ..record
-            })
-        }
-        (Errand::Save(copy) | Errand::Refresh(copy), Err(failure)) => {
-            let (object, fields, way_on) =
-                (copy.target.reference(), listed(&copy.fields), way_on(&failure, &copy.target));
+        let (object, fields) = (copy.target.reference(), copy.fields.clone());
+        let problem = format!("a copy of {} cannot be saved: {failure}", listed(&fields));
+        let remedy = remedy(failure, &copy.target);
+        if refuses(demand, failure) {
             let message = format!(
-                "{object} has on-delete: keep, and a copy of {fields} cannot be saved: {failure}. {way_on}; or to go ahead \
-                 without a copy, first set holdfast.dev/on-delete to allow"
+                "{object} would lose values, and {problem}. {remedy}; or to go ahead without a copy, first set {setting} to allow"
             );
-            let refusal = Verdict::from(Response::refuse(&message));
-            refusal.with_record(Record { action: Action::Denied, fields: copy.fields.clone(), ..record })
+            return Verdict::from(Response::refuse(&message)).with_record(Record {
+                action: Action::Denied,
+                fields,
+                ..record
+            });
         }
-        // Switching `keep` off is the way out of a broken store, so it must not depend on the store.
-        (Errand::Outdate(sighting), Err(failure)) if sighting.is_last => verdict.with_warnings([format!(
-            "could not check for an older copy ({failure}). If there is one, run holdfast forget {}",
-            arguments(&sighting.target)
-        )]),
-        (Errand::Outdate(_), _) => verdict,
+        let verdict = verdict.with_warnings([format!("{problem}. {remedy}")]);
+        match demand {
+            Demand::WherePossible => verdict.with_record(Record { action: Action::Deleted, fields, ..record }),
+            Demand::Strict | Demand::None => verdict,
+        }
+    }
+
+    async fn note(&self, verdict: Verdict, sighting: Sighting, record: Record, caller: IpAddr) -> Verdict {
+        let Some(store) = self.copies.clone().filter(|store| !record.dry_run && !store.knows(&sighting)) else {
+            return verdict;
+        };
+        let (target, is_last) = (sighting.target.clone(), sighting.seen == crate::model::copy::Seen::ForTheLastTime);
+        match self.off_this_thread(OPTIONAL_DEADLINE, async move { store.note(&sighting, caller).await }).await {
+            Ok(missed) => self.tell_missed(verdict, missed, &record),
+            // `allow` is the way out of a broken store, so it must not depend on the store.
+            Err(failure) => verdict.with_warnings(is_last.then(|| {
+                let arguments = target.arguments();
+                format!(
+                    "could not check for an older copy ({failure}). If there is one, run holdfast forget {arguments}"
+                )
+            })),
+        }
+    }
+
+    fn tell_missed(&self, verdict: Verdict, missed: Option<Header>, record: &Record) -> Verdict {
+        let Some(Header { target, fields, .. }) = missed else { return verdict };
+        self.metrics.note_incident(Action::Deleted.name(), &target.namespace);
+        let (object, arguments) = (target.reference(), target.arguments());
+        let warning = format!(
+            "{object} was created again without its saved {}. To get that back, run holdfast restore {arguments}",
+            listed(&fields)
+        );
+        verdict.with_warnings([warning]).with_record(Record { action: Action::Deleted, fields, ..record.clone() })
+    }
+
+    /// Anyone may have sent this review, so nothing is recorded, and a refusal does not say what the store holds.
+    async fn confirm(
+        &self,
+        verdict: Verdict,
+        deleted: Sighting,
+        demand: Demand,
+        setting: &str,
+        caller: IpAddr,
+    ) -> Verdict {
+        let object = deleted.target.reference();
+        let found = match self.copies.clone() {
+            Some(store) => self.off_this_thread(DEADLINE, async move { store.covers(&deleted, caller).await }).await,
+            None => Err(Failure::NoCluster),
+        };
+        if found.unwrap_or_else(|failure| !refuses(demand, &failure)) {
+            return verdict;
+        }
+        let message = format!(
+            "deleting {object} would lose values, and holdfast's mutating webhook has saved no copy of them. Try again. If \
+             it goes on, run holdfast status; or to go ahead without a copy, first set {setting} to allow"
+        );
+        Response::refuse(&message).into()
     }
 }
 
-fn event(record: Record) -> Event {
-    let Record { action, api_version, kind, namespace, name, uid, user, manager, fields, .. } = record;
-    let (reason, what) = match action {
-        Action::Kept => ("ValueKept", "Kept the stored value against a write"),
-        Action::Denied => ("WriteDenied", "Refused a write"),
-        Action::Warned => ("ValueOverwritten", "Let an overwrite through"),
-        Action::Overridden => ("ValueOverridden", "Accepted an overwrite on purpose"),
-        Action::Deleted => ("ValueDeleted", "Values were lost in a delete"),
-        Action::Replaced => ("ValueReplaced", "Another author's value was replaced"),
-        Action::Saved => ("ValueSaved", "Saved a copy before a delete or overwrite"),
-        Action::Restored => ("ValueRestored", "Restored saved values in a create"),
-    };
-    let through = if manager.is_empty() { "" } else { " through " };
-    let message =
-        [what, " by ", &user, through, &manager, if fields.is_empty() { "" } else { ": " }, &listed(fields)].concat();
-    Event {
-        subject: Subject { api_version, kind, namespace, name, uid },
-        is_warning: !matches!(action, Action::Kept | Action::Overridden | Action::Saved | Action::Restored),
-        reason,
-        message,
+fn refuses(demand: Demand, failure: &Failure) -> bool {
+    match demand {
+        Demand::Strict => true,
+        Demand::WherePossible => !failure.rules_copies_out(),
+        Demand::None => false,
     }
 }

@@ -1,31 +1,33 @@
-//! What has to be looked up before a decision: the object's Protection, and the copy that a CREATE gets.
+//! What has to be looked up before a decision: the object's Protection, and the copy that its delete has left.
 
 use std::net::IpAddr;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::way_on::way_on;
-use super::{DEADLINE, OPTIONAL_DEADLINE, Route};
-use crate::admission::{Resource, Response, Review, User};
+use super::remedy::remedy;
+use super::{DEADLINE, Matched, OPTIONAL_DEADLINE, Route};
+use crate::admission::{Operation, Resource, Response, Review, User};
 use crate::base::json::Document;
 use crate::base::object::Object;
 use crate::jobs::protect::{self, Verdict};
 use crate::model::audit::{Action, Record};
-use crate::server::webhooks::Webhooks;
-use crate::services::copies::{Copy, Failure, Target};
+use crate::model::copy::{Copy, Target, Unusable};
+use crate::server::Webhooks;
+use crate::services::copies::Failure;
 use crate::settings::assigned::Assigned;
 use crate::settings::protect::OnDelete;
 
 pub struct Question {
     /// As much of the object as says how it is protected.
     head: Value,
-    is_assigned: bool,
-    creation: Option<Creation>,
+    matched: Matched,
+    for_copy: Option<CopyRequest>,
 }
 
-struct Creation {
+struct CopyRequest {
+    /// Else it is a write to an object that is being deleted, whose answer gets no value from the copy.
+    creates: bool,
     user: User,
     resource: Resource,
     /// For a refusal.
@@ -46,7 +48,7 @@ impl Facts {
 }
 
 impl Question {
-    pub(super) fn about(review: &Review<Document>, route: Route, creates: bool) -> Self {
+    pub(super) fn about(review: &Review<Document>, route: Route, wants_copy: bool) -> Self {
         let object = review.subject();
         let (metadata, namespace) = (&object["metadata"], review.scope(object));
         let head = json!({
@@ -56,7 +58,8 @@ impl Question {
                 "labels": metadata["labels"], "annotations": metadata["annotations"],
             },
         });
-        let creation = creates.then(|| Creation {
+        let for_copy = wants_copy.then(|| CopyRequest {
+            creates: review.operation == Operation::Create,
             user: review.user.clone(),
             resource: review.resource.clone(),
             record: Record {
@@ -66,7 +69,7 @@ impl Question {
                 ..Record::about(object, namespace, Action::Denied)
             },
         });
-        Self { head, is_assigned: route.matched == super::Matched::Protection, creation }
+        Self { head, matched: route.matched, for_copy }
     }
 }
 
@@ -74,53 +77,78 @@ impl Webhooks {
     /// The error is the verdict.
     pub async fn look_up(
         &self,
-        Question { head, is_assigned, creation }: Question,
+        Question { head, matched, for_copy }: Question,
         caller: IpAddr,
     ) -> Result<Facts, Verdict> {
-        let mut facts = Facts::default();
-        if is_assigned {
-            let unknown =
-                |problem: String| Response::refuse(&format!("cannot read the Protections ({problem}); try again"));
-            let read = timeout(DEADLINE, self.protections.assigned_live(&head)).await;
-            let read = read.map_err(|_| unknown(Failure::TooSlow.to_string()))?;
-            facts.assigned = read.map_err(|error| unknown(error.to_string()))?;
-        }
-        let Some((creation, on_delete)) = creation.zip(protect::on_delete(&head, facts.assigned.as_ref())) else {
+        let assigned = match matched {
+            Matched::Label => None,
+            Matched::Protection => self.read_protections(&head).await?,
+            Matched::Copy => self.protections.assigned(&head),
+        };
+        let facts = Facts { assigned, ..Facts::default() };
+        let Some(request) = for_copy.filter(|_| !facts.assigned.as_ref().is_some_and(|it| it.observes)) else {
             return Ok(facts);
         };
+        let target = Target::of(&head, &request.record.namespace);
         // The manifest need not say `keep`: the deleted object may have got that by hand.
-        let (target, keeps) = (Target::of(&head, &creation.record.namespace), on_delete == OnDelete::Keep);
-        let failure =
-            match self.returning(&target, &creation, caller, if keeps { DEADLINE } else { OPTIONAL_DEADLINE }).await {
-                Ok(copy) => return Ok(Facts { copy, ..facts }),
-                Err(failure) => failure,
-            };
-        let must_refuse = match (&failure, &self.copies) {
-            (Failure::Corrupt(_) | Failure::MayNotRead | Failure::SentByAPod, _) => true,
-            (_, Some(store)) if keeps && failure.lacks_rights() => store.shelf().surely_holds(&target).await,
-            _ => keeps && !failure.lacks_rights(),
+        let says_keep = protect::on_delete(&head, facts.assigned.as_ref()) == Some(OnDelete::Keep);
+        let (failure, must_refuse) = match self.find_copy(&target, &request, says_keep, caller).await {
+            Ok(copy) => return Ok(Facts { copy, ..facts }),
+            Err(_) if !request.creates => return Ok(facts),
+            Err(failed) => failed,
         };
+        let (object, remedy) = (target.reference(), remedy(&failure, &target));
         if must_refuse {
-            self.metrics.copy_failures.inc();
-            let (object, way_on) = (target.reference(), way_on(&failure, &target));
+            if !request.record.dry_run {
+                self.metrics.copy_failed(&target.namespace);
+            }
             let message =
-                format!("cannot restore the values that {object} had when it was deleted: {failure}. {way_on}");
-            return Err(Verdict::from(Response::refuse(&message)).with_record(creation.record));
+                format!("cannot restore the values that {object} had when it was deleted: {failure}. {remedy}");
+            return Err(Verdict::from(Response::refuse(&message)).with_record(request.record));
         }
-        facts.warning = (keeps || !failure.lacks_rights())
-            .then(|| format!("could not look for a copy of {}, so no value came back: {failure}", target.reference()));
-        Ok(facts)
+        let is_news = says_keep || !matches!(failure, Failure::NoCluster | Failure::LacksRights(_));
+        let warning =
+            is_news.then(|| format!("could not look for a copy of {object}, so no value came back: {failure}"));
+        Ok(Facts { warning, ..facts })
     }
 
-    async fn returning(
+    async fn read_protections(&self, head: &Value) -> Result<Option<Assigned>, Response> {
+        let unknown =
+            |problem: String| Response::refuse(&format!("cannot read the Protections ({problem}); try again"));
+        let read = timeout(DEADLINE, self.protections.assigned_live(head)).await;
+        read.map_err(|_| unknown(Failure::TooSlow.to_string()))?.map_err(|error| unknown(error.to_string()))
+    }
+
+    /// With a failure: whether a CREATE must not go on without the copy.
+    async fn find_copy(
         &self,
         target: &Target,
-        creation: &Creation,
+        request: &CopyRequest,
+        says_keep: bool,
         caller: IpAddr,
-        deadline: Duration,
-    ) -> Result<Option<Copy>, Failure> {
-        let store = self.copies.clone().ok_or(Failure::NoCluster)?;
-        let (target, user, resource) = (target.clone(), creation.user.clone(), creation.resource.clone());
-        self.off_this_thread(deadline, async move { store.returning(&target, &user, &resource, caller).await }).await
+    ) -> Result<Option<Copy>, (Failure, bool)> {
+        let store = self.copies.clone().ok_or((Failure::NoCluster, false))?;
+        let deadline = if says_keep { DEADLINE / 2 } else { OPTIONAL_DEADLINE };
+        let header = match timeout(deadline, store.waiting_for(target)).await.unwrap_or(Err(Failure::TooSlow)) {
+            Ok(Some(header)) => header,
+            Ok(None) => return Ok(None),
+            Err(failure) => {
+                let must_refuse = match failure {
+                    Failure::Unusable(Unusable::Corrupt(_)) => true,
+                    Failure::LacksRights(_) => says_keep && store.surely_holds(target).await,
+                    _ => says_keep,
+                };
+                return Err((failure, must_refuse));
+            }
+        };
+        let (target, user, resource) = (target.clone(), request.user.clone(), request.resource.clone());
+        let creates = request.creates;
+        let opening = async move { store.open_waiting(&target, creates.then_some((&user, &resource)), caller).await };
+        self.off_this_thread(DEADLINE / 2, opening).await.map_err(|failure| {
+            // A copy that nobody asked for must not stand in the way for good.
+            let will_pass = matches!(failure, Failure::TooSlow | Failure::Api(_));
+            let must_refuse = says_keep || !header.circumstances.by_default || will_pass;
+            (failure, must_refuse)
+        })
     }
 }

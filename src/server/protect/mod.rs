@@ -2,7 +2,8 @@
 
 mod after;
 mod before;
-mod way_on;
+mod event;
+mod remedy;
 
 use std::time::Duration;
 
@@ -12,11 +13,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use before::Facts;
 
-use super::webhooks::Webhooks;
+use super::Webhooks;
 use crate::admission::{Operation, Response, Review};
 use crate::base::json::Document;
 use crate::base::object::Object;
-use crate::jobs::protect::{self, Context, Verdict};
+use crate::jobs::protect::{self, Approval, Context, Verdict};
 use crate::services::copies::Failure;
 use crate::settings::keys;
 use before::Question;
@@ -62,26 +63,40 @@ impl Webhooks {
     pub(super) fn judge(&self, route: Route, review: Review<Document>, facts: Option<&Facts>) -> Step {
         let (stored, incoming) = (review.old_object.parsed(), review.object.parsed());
         let is_labelled = |object: &Value| object.label(keys::PROTECT).is_some();
-        if route.matched == Matched::Protection && (is_labelled(stored) || is_labelled(incoming)) {
+        if route.matched != Matched::Label && (is_labelled(stored) || is_labelled(incoming)) {
             return Step::Judged(Response::allow().into());
         }
-        let creates = route.call == Call::Work && review.operation == Operation::Create && !incoming.name().is_empty();
-        if facts.is_none() && (creates || route.matched == Matched::Protection) {
-            return Step::Asks(Box::new(Question::about(&review, route, creates)));
+        let works = match route.call {
+            Call::Work => true,
+            Call::Check => false,
+            Call::Handover => review.operation == Operation::Delete,
+        };
+        if route.matched == Matched::Copy && review.operation != Operation::Create {
+            return Step::Judged(if works { Verdict::of_unprotected(&review) } else { Response::allow().into() });
+        }
+        let wants_copy = works
+            && match review.operation {
+                Operation::Create => !incoming.name().is_empty(),
+                Operation::Update => stored.is_being_deleted(),
+                Operation::Delete | Operation::Connect => false,
+            };
+        if facts.is_none() && (wants_copy || route.matched != Matched::Label) {
+            return Step::Asks(Box::new(Question::about(&review, route, wants_copy)));
         }
         // An object that loses its label may fall under a Protection.
         let fallback = (is_labelled(stored) && incoming.is_object() && !is_labelled(incoming))
             .then(|| self.protections.assigned(incoming))
-            .flatten();
+            .flatten()
+            .filter(|assigned| !assigned.observes);
         let context = Context {
             deployers: &self.deployers,
             assigned: facts.and_then(|facts| facts.assigned.as_ref()).or(fallback.as_ref()),
             copy: facts.and_then(|facts| facts.copy.as_ref()),
         };
-        let verdict = if route.call == Call::Work {
-            protect::mutate(review, context)
-        } else {
-            protect::validate(review, context)
+        let verdict = match route.call {
+            _ if works => protect::work(review, context),
+            Call::Handover => protect::check(review, context, Approval::Implied),
+            Call::Work | Call::Check => protect::check(review, context, Approval::Required),
         };
         Step::Judged(verdict.with_warnings(facts.and_then(|facts| facts.warning.clone())))
     }

@@ -36,8 +36,9 @@ impl Audit {
     }
 
     pub fn write(&self, record: &Record) {
-        self.metrics.protect_actions.get_or_create(&labels(record.action, record.dry_run)).inc();
-        if !record.dry_run && matches!(record.action, Action::Denied | Action::Deleted) {
+        let is_real = !record.dry_run && !record.observed;
+        self.metrics.protect_actions.get_or_create(&labels(record.action, !is_real)).inc();
+        if is_real && record.action == Action::Denied {
             self.metrics.note_incident(record.action.name(), &record.namespace);
         }
         let line = record.to_line(Timestamp::now());

@@ -1,5 +1,5 @@
-//! A review says who is writing, but nothing says who sent the review. So that no workload can forge one and read or plant
-//! a copy, a caller whose address is an ordinary Pod's is turned away.
+//! The second lock on copies, for whoever has learnt the secret path: a caller whose address is an ordinary Pod's is not
+//! the API server, and may neither read nor plant one.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -29,7 +29,7 @@ impl Callers {
         Self { pods: Api::new(client, &Kind::POD, None), trusted: Mutex::default() }
     }
 
-    /// Passes if it cannot tell, as without Hold's right to list Pods.
+    /// Passes if it cannot tell, as without Hold's right to list Pods, and then asks again next time.
     pub async fn check(&self, caller: IpAddr) -> Result<(), Failure> {
         let caller = caller.to_canonical();
         let is_fresh = |since: &Instant| since.elapsed() < TRUSTED_FOR;
@@ -40,10 +40,9 @@ impl Callers {
             return Ok(());
         }
         let fields = format!("status.podIP={caller}");
-        let pods =
-            tokio::time::timeout(DEADLINE, self.pods.list(Selector { fields: &fields, ..Selector::default() })).await;
-        if pods.iter().flatten().flatten().any(is_ordinary) {
-            tracing::warn!(%caller, "a Pod sent a review that would have read or changed a copy");
+        let pods = self.pods.list(Selector { fields: &fields, ..Selector::default() });
+        let Ok(Ok(pods)) = tokio::time::timeout(DEADLINE, pods).await else { return Ok(()) };
+        if pods.iter().any(is_ordinary) {
             return Err(Failure::SentByAPod);
         }
         let mut trusted = self.trusted.lock();

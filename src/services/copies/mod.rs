@@ -1,107 +1,34 @@
-//! Copies of guarded values, for `on-delete: keep`.
+//! Where copies are stored: as Secrets in holdfast's own namespace.
 //!
-//! Each object has at most one, as a Secret in holdfast's own namespace. Replicas share nothing else: they read a copy
-//! live, and every write of one is conditional. `format` and `rules` are pure, `shelf` makes the calls, and `store` is
-//! what admission uses.
+//! Replicas share nothing else. They read a copy live, and every write of one is conditional. `api` makes the calls, also
+//! for the commands. `store` is what admission uses, `saving` adds a version, and `expiry` removes old ones.
 
+mod api;
 mod callers;
-mod format;
-#[cfg(any(test, fuzzing))]
-mod fuzz;
-mod rules;
-mod shelf;
+mod expiry;
+mod saving;
 mod store;
-#[cfg(test)]
-mod tests;
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+pub use api::{CopyApi, Version};
+pub use saving::Saved;
+pub use store::Store;
 
-pub use format::Header;
-#[cfg(any(test, fuzzing))]
-pub use fuzz::fuzz;
-pub use rules::Limits;
-pub use shelf::Shelf;
-pub use store::{Outcome, Store};
-
-use crate::base::kind::Kind;
-use crate::base::object::{self, Object};
 use crate::cluster::Error;
-
-/// The object that a copy belongs to, whichever version of the API names it and however often it is created.
-#[derive(Clone, Debug, Deserialize, Serialize, PartialEq, Eq)]
-pub struct Target {
-    pub group: String,
-    pub kind: String,
-    /// Empty for a cluster-scoped object.
-    pub namespace: String,
-    pub name: String,
-}
-
-impl Target {
-    pub fn of(object: &Value, namespace: &str) -> Self {
-        let (group, kind, name) = (object.group().into(), object.kind().into(), object.name().into());
-        Self { group, kind, namespace: namespace.into(), name }
-    }
-
-    pub fn named(kind: &Kind, namespace: &str, name: &str) -> Self {
-        let namespace = if kind.namespaced { namespace } else { "" };
-        Self { group: kind.group().into(), kind: kind.name.to_string(), namespace: namespace.into(), name: name.into() }
-    }
-
-    /// `secret/license`, or `widget.example.com/main`.
-    pub fn reference(&self) -> String {
-        object::qualified_reference(&self.group, &self.kind, &self.name)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq)]
-#[serde(rename_all = "lowercase")]
-pub enum Cause {
-    Deleted,
-    Overwritten,
-}
-
-/// Not `Debug`: it holds Secret values.
-#[derive(Clone, PartialEq)]
-pub struct Copy {
-    pub target: Target,
-    pub cause: Cause,
-    /// The names of the saved fields, sorted.
-    pub fields: Vec<String>,
-    /// The object, cut down to those fields, its identity and its settings.
-    pub object: Value,
-}
-
-/// A review has shown this object alive.
-pub struct Sighting {
-    pub target: Target,
-    pub uid: String,
-    pub resource_version: String,
-    /// The `resourceVersion` in the copy that it was made from.
-    pub from_copy: Option<String>,
-    /// From here on its values are not saved, so even its own copy would go stale.
-    pub is_last: bool,
-}
-
-/// What the store must do before a review is answered.
-pub enum Errand {
-    Save(Copy),
-    /// Save it only in place of the copy that the delete of this very object left.
-    Refresh(Copy),
-    Outdate(Sighting),
-}
+use crate::model::copy::Unusable;
+pub use crate::model::copy::{Header, Limits, Target};
 
 /// None of these quotes a value.
 #[derive(Debug)]
 pub enum Failure {
     NoCluster,
     TooSlow,
+    LacksRights(Error),
+    /// The ResourceQuota of holdfast's own namespace.
+    ResourceQuota(Error),
     Api(Error),
-    Corrupt(&'static str),
-    TooLarge,
+    Unusable(Unusable),
     OverQuota(Limits),
     MayNotRead,
     SentByAPod,
@@ -110,13 +37,25 @@ pub enum Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self::Api(error)
+        match error.is_forbidden() {
+            true if error.message.contains("exceeded quota") => Self::ResourceQuota(error),
+            // Another webhook's refusal is a 403 too, but only the authorizer names the user.
+            true if error.message.contains("forbidden: User ") => Self::LacksRights(error),
+            _ => Self::Api(error),
+        }
+    }
+}
+
+impl From<Unusable> for Failure {
+    fn from(unusable: Unusable) -> Self {
+        Self::Unusable(unusable)
     }
 }
 
 impl Failure {
-    pub fn lacks_rights(&self) -> bool {
-        matches!(self, Self::NoCluster) || matches!(self, Self::Api(error) if error.is_forbidden())
+    /// Whether holdfast is installed in a way that rules copies out, so that trying again cannot help.
+    pub fn rules_copies_out(&self) -> bool {
+        matches!(self, Self::NoCluster | Self::LacksRights(_) | Self::SentByAPod)
     }
 }
 
@@ -125,11 +64,14 @@ impl fmt::Display for Failure {
         match self {
             Self::NoCluster => out.write_str("holdfast runs without a connection to the cluster"),
             Self::TooSlow => out.write_str("the API server did not answer holdfast in time"),
-            Self::Api(error) => write!(out, "{error}"),
-            Self::Corrupt(how) => write!(out, "the copy is corrupt: {how}"),
-            Self::TooLarge => out.write_str("the values do not fit into a Secret of 1 MiB"),
-            Self::OverQuota(Limits { copies, mebibytes, .. }) => {
-                write!(out, "the namespace has reached its quota of {copies} copies or {mebibytes} MiB")
+            Self::LacksRights(error) | Self::Api(error) => write!(out, "{error}"),
+            Self::ResourceQuota(error) => {
+                let numbers = error.message.split_once("exceeded quota: ").unwrap_or_default().1;
+                write!(out, "a ResourceQuota of holdfast's namespace is full (exceeded quota: {numbers})")
+            }
+            Self::Unusable(unusable) => write!(out, "{unusable}"),
+            Self::OverQuota(Limits { objects, mebibytes, .. }) => {
+                write!(out, "the namespace has reached its quota of {objects} copies or {mebibytes} MiB")
             }
             Self::SentByAPod => {
                 out.write_str("this review came from a Pod outside kube-system, not from the API server")

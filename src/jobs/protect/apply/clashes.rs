@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::ownership::path_of;
 use crate::base::object::{Object, is_empty};
 use crate::fields::{Draft, Field, Step};
+use crate::jobs::protect::decide::quantity;
 use crate::jobs::protect::input::Change;
 
 const TWICE: &str = "a list would hold one key twice";
@@ -131,18 +132,4 @@ fn lacks_a_mounted_volume(spec: &Value) -> bool {
 
 fn exceeds(request: &Value, limit: &Value) -> bool {
     quantity(request.text()).zip(quantity(limit.text())).is_some_and(|(request, limit)| request > limit)
-}
-
-fn quantity(text: &str) -> Option<f64> {
-    let (number, suffix) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
-    let power = |letter: &str| {
-        ["k", "M", "G", "T", "P", "E"].iter().zip(1..).find(|(known, _)| known.eq_ignore_ascii_case(letter))
-    };
-    let factor = match (suffix, suffix.strip_suffix('i')) {
-        ("", _) => 1.0,
-        ("m", _) => 0.001,
-        (_, Some(letter)) => 1024_f64.powi(power(letter)?.1),
-        (letter, None) => 1000_f64.powi(power(letter)?.1),
-    };
-    Some(number.parse::<f64>().ok()? * factor)
 }

@@ -3,111 +3,236 @@
 use serde_json::{Value, json};
 
 use super::credits::ledger_of_copy;
+use crate::admission::Review;
+use crate::base::json::Document;
 use crate::base::object::{self, Object, is_empty};
-use crate::fields::{Field, Step};
-use crate::jobs::protect::decide::{FieldPlan, Plan, Ruling, TLS_KEYS};
-use crate::jobs::protect::input::{Change, Kind, Role};
-use crate::services::copies::{Cause, Copy, Errand, Sighting, Target};
+use crate::fields::{Draft, Step, put_back};
+use crate::jobs::protect::decide::{Author, FieldPlan, Plan, Reason, Ruling, TLS_KEYS};
+use crate::jobs::protect::identity::Identity;
+use crate::jobs::protect::input::{Change, Cover, Intent, Kind, Role};
+use crate::jobs::protect::ledger::Ledger;
+use crate::model::copy::{self, Cause, Circumstances, Copy, SavedEntry, Seen, Sighting, Target};
 use crate::settings::keys;
-use crate::settings::protect::{Mode, OnDelete, Settings};
+use crate::settings::protect::{Mode, OnDelete};
 
-pub fn errand(plan: &Plan<'_>) -> Option<Errand> {
+/// What the store must do before a review is answered.
+pub enum CopyTask {
+    /// Clear the flag of a copy that this object has outlived.
+    Note(Sighting),
+    Save(Box<Copy>, Sighting, Demand),
+    /// Find the copy of this delete.
+    Confirm(Sighting, Demand),
+}
+
+/// Whether a write may go on without its copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Demand {
+    Strict,
+    /// Only where holdfast is installed without the means to save.
+    WherePossible,
+    None,
+}
+
+pub fn copy_task(plan: &Plan<'_>) -> CopyTask {
     let change = plan.change;
-    let only = |wanted: &dyn Fn(&FieldPlan<'_>) -> bool| {
-        Some(plan.fields.iter().filter(|planned| wanted(planned)).collect::<Vec<_>>())
-            .filter(|fields| !fields.is_empty())
+    let task = match change.kind {
+        Kind::Delete => for_delete(plan),
+        Kind::Update if change.leaving.is_some() => for_leaving(plan),
+        Kind::Update => for_overwrite(plan),
+        Kind::Create | Kind::Restore | Kind::Recreate => None,
     };
-    let errand = match change.kind {
-        Kind::Delete => only(&|planned| planned.ruling == Ruling::Saved)
-            .map(|saved| Errand::Save(copy(plan, &saved, Cause::Deleted))),
-        // Values may change while finalizers hold the object, so its last write saves them again.
-        Kind::Update if change.stored.is_being_deleted() => {
-            let is_last = change.incoming["metadata"]["finalizers"].items().is_empty() && keeps(change);
-            only(&|planned| is_last && planned.is_guarded)
-                .map(|saved| Errand::Refresh(copy(plan, &saved, Cause::Deleted)))
-        }
-        // The write that sets `disabled` is an override too.
-        Kind::Update
-            if change.policy.settings.on_delete == OnDelete::Keep && (keeps(change) || kept_before(change)) =>
-        {
-            only(&|planned| is_taken_away(plan, planned))
-                .map(|taken| Errand::Save(copy(plan, &taken, Cause::Overwritten)))
-        }
-        _ => None,
+    task.unwrap_or_else(|| CopyTask::Note(sighting(change, plan.fields.iter().any(FieldPlan::takes_effect))))
+}
+
+/// For a change without a plan.
+pub fn note(change: &Change<'_>) -> CopyTask {
+    CopyTask::Note(sighting(change, true))
+}
+
+pub fn confirmation(change: &Change<'_>) -> CopyTask {
+    CopyTask::Confirm(sighting(change, true), demand_of_delete(change))
+}
+
+/// For an object that we see only because a copy waits for its name.
+pub fn note_of_unprotected(review: &Review<Document>) -> CopyTask {
+    let stored = review.old_object.parsed();
+    let ledger = keys::get(stored, keys::LEDGER).and_then(Ledger::parse);
+    let seen = if stored.is_being_deleted() { Seen::Leaving } else { Seen::Changing };
+    CopyTask::Note(sight_of(stored, review.scope(stored), ledger.as_ref(), seen))
+}
+
+fn sighting(change: &Change<'_>, changes_a_value: bool) -> Sighting {
+    let changes_a_setting = || {
+        [keys::PROTECT, keys::ON_DELETE]
+            .iter()
+            .any(|key| keys::get(&change.stored, key) != keys::get(&change.incoming, key))
     };
-    errand.or_else(|| sighting(change))
-}
-
-/// Tells the store that this object exists, where that may outdate a copy.
-pub fn sighting(change: &Change<'_>) -> Option<Errand> {
-    let is_last = match change.kind {
-        // An object without the setting may have taken the place of one with it.
-        Kind::Delete => true,
-        Kind::Update if keeps(change) => false,
-        Kind::Update
-            if kept_before(change) || change.incoming.label(keys::PROTECT) != change.stored.label(keys::PROTECT) =>
-        {
-            true
-        }
-        _ => return None,
+    let seen = match change.kind {
+        Kind::Delete => Seen::ForTheLastTime,
+        _ if !change.policy.on_delete().saves() && changes_a_setting() => Seen::ForTheLastTime,
+        _ if change.leaving.is_some() => Seen::Leaving,
+        _ if changes_a_value => Seen::Changing,
+        _ => Seen::AtRest,
     };
-    Some(Errand::Outdate(Sighting {
-        target: Target::of(&change.stored, &change.namespace),
-        uid: change.stored.uid().into(),
-        resource_version: change.stored.resource_version().into(),
-        from_copy: change.ledger.as_ref().and_then(|ledger| ledger.from_copy.clone()),
-        is_last,
-    }))
+    sight_of(&change.stored, &change.namespace, change.ledger.as_ref(), seen)
 }
 
-fn keeps(change: &Change<'_>) -> bool {
-    change.policy.on_delete() == OnDelete::Keep
+fn sight_of(stored: &Value, namespace: &str, ledger: Option<&Ledger>, seen: Seen) -> Sighting {
+    Sighting {
+        target: Target::of(stored, namespace),
+        uid: stored.uid().into(),
+        resource_version: stored.resource_version().into(),
+        seen,
+        has_ledger: ledger.is_some(),
+        from_copy: ledger.and_then(|ledger| ledger.from_copy.clone()),
+    }
 }
 
-fn kept_before(change: &Change<'_>) -> bool {
-    Settings::of(&change.stored)
-        .is_some_and(|before| before.on_delete == OnDelete::Keep && before.mode != Mode::Disabled)
+fn demand_of_delete(change: &Change<'_>) -> Demand {
+    if change.policy.on_delete() == OnDelete::Keep { Demand::Strict } else { Demand::WherePossible }
 }
 
-/// A placeholder that a filler replaces is still in its manifest, and is not worth a copy.
-fn is_taken_away(plan: &Plan<'_>, planned: &FieldPlan<'_>) -> bool {
-    matches!(planned.ruling, Ruling::Replaced | Ruling::Overridden(_))
-        && (planned.is_guarded || planned.author.filler().is_some() || plan.writer.role == Role::Deployer)
+fn for_delete(plan: &Plan<'_>) -> Option<CopyTask> {
+    let (change, saved) = (plan.change, plan.ruled(Ruling::Saved));
+    let mut copy = copy_of(plan, &change.stored, &saved, Cause::Deleted)?;
+    let credits = saved.iter().map(|planned| (planned.field.name.as_str(), &planned.author));
+    object::set(&mut copy.object, &keys::path(keys::LEDGER), ledger_of_copy(plan, credits).into());
+    let by_its_deployer = plan.history.is_deployed_by(&change.sender);
+    if copy.circumstances.by_default && !by_its_deployer {
+        copy.circumstances.only_to = Some(change.user.username.clone());
+    }
+    Some(CopyTask::Save(copy.into(), sighting(change, true), demand_of_delete(change)))
 }
 
-fn copy(plan: &Plan<'_>, saved: &[&FieldPlan<'_>], cause: Cause) -> Copy {
+/// Values may change while finalizers hold the object. Each change is saved at once, since the garbage collector removes
+/// its finalizer unseen, and all is saved again at the last write, since that change may have failed.
+fn for_leaving(plan: &Plan<'_>) -> Option<CopyTask> {
+    let change = plan.change;
+    let changes_a_value = plan.fields.iter().any(FieldPlan::takes_effect);
+    let is_last = change.incoming["metadata"]["finalizers"].items().is_empty() && change.copy_of_delete.is_some();
+    if !change.policy.on_delete().saves() || !(changes_a_value || is_last) {
+        return None;
+    }
+    let wiped = plan.ruled(Ruling::Overridden(Reason::Leaving));
+    let stays = plan.fields.iter().filter(|planned| !planned.takes_effect()).chain(wiped.iter().copied());
+    let mut source = Draft::of(&change.incoming);
+    put_back(&mut source, stays.map(|planned| &planned.field));
+
+    // Once a write has wiped a value, only a fill is newer than what the copy holds.
+    let earlier = change.copy_of_delete.filter(|_| change.ledger.as_ref().is_some_and(|ledger| ledger.wiped));
+    let fills = plan.fields.iter().filter(|planned| author_in_copy(planned).filler().is_some());
+    let fills: std::collections::HashSet<&String> = fills.map(|planned| &planned.field.name).collect();
+    let carried: Vec<&String> = earlier.iter().flat_map(|it| &it.fields).filter(|name| !fills.contains(name)).collect();
+    let is_saved = |planned: &&FieldPlan<'_>| {
+        planned.cover == Cover::Protected
+            && author_in_copy(planned).is_guarded(plan.history.mode())
+            && carried.binary_search(&&planned.field.name).is_err()
+    };
+    let saved: Vec<&FieldPlan<'_>> = plan.fields.iter().filter(is_saved).collect();
+    let mut copy = match (copy_of(plan, &source.into_value(), &saved, Cause::Deleted), earlier) {
+        (Some(copy), Some(earlier)) => copy.with_values_of(earlier, &carried).ok()?,
+        (Some(copy), None) => copy,
+        (None, Some(_)) => return None,
+        (None, None) => return Some(CopyTask::Note(Sighting { seen: Seen::ForTheLastTime, ..sighting(change, true) })),
+    };
+
+    let earlier_ledger = earlier.and_then(|earlier| Ledger::parse(keys::get(&earlier.object, keys::LEDGER)?));
+    let filler_of =
+        |name: &str| Some(Author::Filler(std::borrow::Cow::Borrowed(earlier_ledger.as_ref()?.any_filler(name)?)));
+    let carried: Vec<(&str, Author<'_>)> =
+        carried.iter().filter_map(|name| Some((name.as_str(), filler_of(name)?))).collect();
+    let credits = saved.iter().map(|planned| (planned.field.name.as_str(), author_in_copy(planned)));
+    let ledger = ledger_of_copy(plan, credits.chain(carried.iter().map(|(name, author)| (*name, author))));
+    object::set(&mut copy.object, &keys::path(keys::LEDGER), ledger.into());
+    if let Some(Circumstances { writer, only_to, .. }) = change.copy_of_delete.map(|copy| copy.circumstances.clone()) {
+        copy.circumstances = Circumstances { writer, only_to, ..copy.circumstances };
+    }
+    let demand = if changes_a_value { demand_of_write(plan) } else { Demand::None };
+    Some(CopyTask::Save(copy.into(), sighting(change, true), demand))
+}
+
+fn author_in_copy<'p, 'a>(planned: &'p FieldPlan<'a>) -> &'p Author<'a> {
+    if planned.ruling == Ruling::Overridden(Reason::Leaving) { &planned.author } else { &planned.next_author }
+}
+
+fn for_overwrite(plan: &Plan<'_>) -> Option<CopyTask> {
+    let change = plan.change;
+    // The write that sets `disabled` is an override too.
+    let was_in_force = Mode::of(&change.stored).is_some_and(|mode| mode != Mode::Disabled);
+    if plan.history.mode() == Mode::Disabled && !was_in_force {
+        return None;
+    }
+    let taken: Vec<&FieldPlan<'_>> = plan.fields.iter().filter(|planned| is_worth_saving(plan, planned)).collect();
+    let copy = copy_of(plan, &change.stored, &taken, Cause::Overwritten)?;
+    Some(CopyTask::Save(copy.into(), sighting(change, true), demand_of_write(plan)))
+}
+
+fn demand_of_write(plan: &Plan<'_>) -> Demand {
+    let is_asked_for = plan.change.policy.settings.on_delete == OnDelete::Keep;
+    if is_asked_for && plan.writer.intent == Intent::Routine { Demand::Strict } else { Demand::None }
+}
+
+/// A placeholder that a filler replaces is still in its manifest, and a program that renews its own value has no use for
+/// the last one.
+fn is_worth_saving(plan: &Plan<'_>, planned: &FieldPlan<'_>) -> bool {
+    let (on_delete, writer) = (plan.change.policy.settings.on_delete, plan.writer);
+    let is_at_stake = planned.is_guarded || planned.author.filler().is_some();
+    match planned.ruling {
+        _ if on_delete == OnDelete::Allow => false,
+        Ruling::Overridden(Reason::LargerVolume) => false,
+        Ruling::Overridden(Reason::Revision | Reason::Unlock) => true,
+        Ruling::Free => is_at_stake && writer.intent == Intent::HandEdit,
+        Ruling::Replaced | Ruling::Overridden(_) if on_delete == OnDelete::Keep => {
+            is_at_stake || writer.role == Role::Deployer
+        }
+        Ruling::Replaced => is_at_stake && writer.intent != Intent::Routine,
+        _ => false,
+    }
+}
+
+/// The `saved` fields as `source` has them. `None` if there is nothing to save.
+fn copy_of(plan: &Plan<'_>, source: &Value, saved: &[&FieldPlan<'_>], cause: Cause) -> Option<Copy> {
     let (change, stored) = (plan.change, &plan.change.stored);
+    let mut parts: Vec<(String, Vec<&str>)> = Vec::new();
+    for field in saved.iter().map(|planned| &planned.field) {
+        // A list is saved whole, since its other items and keys tell which item is which.
+        let path = field.path.iter().map_while(|step| if let Step::Key(key) = step { Some(*key) } else { None });
+        parts.push((field.name.clone(), path.collect()));
+        if let Some((map, "tls.crt" | "tls.key")) = field.data_key(change.shape) {
+            let companions = TLS_KEYS.into_iter().filter(|key| !is_empty(source[map].get(key)));
+            parts.extend(companions.map(|key| (format!("{map}.{key}"), vec![map, key])));
+        }
+    }
+    parts.retain(|(name, _)| !copy::belongs_to_an_account(stored, name));
+    parts.sort();
+    parts.dedup_by(|left, right| left.0 == right.0);
+    parts.first()?;
+
     let mut object = json!({
         "apiVersion": stored.api_version(),
         "kind": stored.kind(),
         "metadata": {"name": stored.name(), "uid": stored.uid(), "resourceVersion": stored.resource_version()},
     });
+    for (_, path) in &parts {
+        if object.at(path).is_null() {
+            object::set(&mut object, path, Value::clone(source.at(path)));
+        }
+    }
     if cause == Cause::Deleted {
         let unlock = Some(keys::UNLOCK).filter(|_| !plan.history.unlocked.is_empty());
-        for key in keys::PROTECT_SETTINGS.into_iter().chain(unlock) {
-            keys::get(stored, key).into_iter().for_each(|text| object::set(&mut object, &keys::path(key), text.into()));
+        for key in copy::saved_settings().chain(unlock) {
+            let text = keys::get(source, key).or(keys::get(stored, key));
+            text.into_iter().for_each(|text| object::set(&mut object, &keys::path(key), text.into()));
         }
-        object::set(&mut object, &keys::path(keys::LEDGER), ledger_of_copy(plan, saved).into());
     }
-    let companions = tls_companions(change, saved);
-    let mut fields = Vec::new();
-    for field in saved.iter().map(|planned| &planned.field).chain(&companions) {
-        // A list is saved whole, since its other items and keys tell which item is which.
-        let path: Vec<&str> =
-            field.path.iter().map_while(|step| if let Step::Key(key) = step { Some(*key) } else { None }).collect();
-        if object.at(&path).is_null() {
-            object::set(&mut object, &path, Value::clone(stored.at(&path)));
-        }
-        fields.push(field.name.clone());
-    }
-    fields.sort();
-    fields.dedup();
-    Copy { target: Target::of(stored, &change.namespace), cause, fields, object }
-}
-
-fn tls_companions<'a>(change: &'a Change<'_>, saved: &[&FieldPlan<'a>]) -> Vec<Field<'a>> {
-    let mut keys = saved.iter().filter_map(|planned| planned.field.data_key(change.shape));
-    let Some((map, _)) = keys.find(|(_, key)| matches!(*key, "tls.crt" | "tls.key")) else { return Vec::new() };
-    let fields = TLS_KEYS.into_iter().map(|key| Field::at(change.objects(), &[map, key]));
-    fields.filter(|field| !is_empty(field.values.stored)).collect()
+    let circumstances = Circumstances {
+        writer: Identity::describe(&change.sender),
+        resource: change.resource.clone(),
+        controller: Some(copy::controller_of(source)),
+        by_default: change.policy.settings.on_delete != OnDelete::Keep,
+        only_to: None,
+        protection: change.assigned.as_deref().filter(|_| cause == Cause::Deleted).map(SavedEntry::of),
+    };
+    let fields = parts.into_iter().map(|(name, _)| name).collect();
+    Some(Copy { target: Target::of(stored, &change.namespace), cause, fields, object, circumstances })
 }

@@ -4,18 +4,28 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use crate::base::object::Object;
-use crate::jobs::protect::decide::{Author, FieldPlan, Plan};
-use crate::jobs::protect::input::{Cover, Kind};
+use crate::jobs::protect::decide::{Author, FieldPlan, Plan, Reason, Ruling, is_guarded_against_anyone};
+use crate::jobs::protect::input::{Cover, Kind, Role};
 use crate::jobs::protect::ledger::{Contents, Credit};
 use crate::settings::keys;
 
 /// The stored text for as long as it is true, so that a re-apply stays a no-op. `None` if there is nothing to follow.
 pub fn ledger<'a>(plan: &Plan<'a>) -> Option<Cow<'a, str>> {
-    let (change, history) = (plan.change, plan.history);
+    let (change, history, before) = (plan.change, plan.history, plan.change.ledger.as_ref());
     let assigned_fields = change.policy.assigned_fields();
-    let mut contents = contents(plan, plan.fields.iter(), assigned_fields.as_deref());
+    let credits = plan.fields.iter().map(|planned| (planned.field.name.as_str(), &planned.next_author));
+    let mut contents = contents(plan, credits, assigned_fields.as_deref());
     contents.filled.extend(fills_elsewhere(plan));
-    if change.policy.settings.fields.is_empty() && contents.filled.is_empty() {
+    if change.kind == Kind::Update {
+        let wipes = plan.fields.iter().any(|planned| planned.ruling == Ruling::Overridden(Reason::Leaving));
+        contents.wiped = change.leaving.is_some() && (wipes || before.is_some_and(|ledger| ledger.wiped));
+        contents.from_copy = before.and_then(|ledger| ledger.from_copy.as_deref());
+        let approves = plan.fields.iter().any(|planned| needs_approval(plan, planned));
+        contents.approves = approves.then(|| change.stored.resource_version());
+    } else {
+        contents.from_copy = change.copy_shown.map(|copy| copy.object.resource_version());
+    }
+    if change.policy.settings.fields.is_empty() && contents.filled.is_empty() && contents.approves.is_none() {
         return None;
     }
     let is_quiet = |planned: &FieldPlan<'a>| {
@@ -23,43 +33,39 @@ pub fn ledger<'a>(plan: &Plan<'a>) -> Option<Cow<'a, str>> {
     };
     let stays = change.kind == Kind::Update
         && plan.fields.iter().all(is_quiet)
-        && change.ledger.as_ref().is_some_and(|ledger| ledger.still_says(&contents));
+        && before.is_some_and(|ledger| ledger.still_says(&contents));
     let stored = keys::get(&change.stored, keys::LEDGER).filter(|_| stays);
     Some(stored.map_or_else(|| contents.encode().into(), Cow::Borrowed))
 }
 
+/// Not a deployer's change to its own unguarded value: a later webhook may undo that, and the write must stay a no-op.
+fn needs_approval(plan: &Plan<'_>, planned: &FieldPlan<'_>) -> bool {
+    let is_plain = plan.writer.role == Role::Deployer && !planned.is_guarded;
+    planned.takes_effect() && (!is_plain || is_guarded_against_anyone(plan.history, planned))
+}
+
 /// A copy has no `managedFields`, so its ledger has to say it all.
-pub fn ledger_of_copy(plan: &Plan<'_>, saved: &[&FieldPlan<'_>]) -> String {
+pub fn ledger_of_copy<'a>(plan: &Plan<'_>, credits: impl Iterator<Item = (&'a str, &'a Author<'a>)>) -> String {
     let assigned_fields = plan.change.policy.assigned_fields();
-    let mut contents = contents(plan, saved.iter().copied(), assigned_fields.as_deref());
-    for planned in saved {
-        if let Author::Scaler(scaler) = &planned.next_author {
-            contents.filled.push((&planned.field.name, scaler));
-        }
-    }
-    contents.encode()
+    let credits: Vec<(&str, Author<'_>)> = credits.map(|(name, author)| (name, author.for_the_ledger())).collect();
+    contents(plan, credits.iter().map(|(name, author)| (*name, author)), assigned_fields.as_deref()).encode()
 }
 
 fn contents<'a>(
     plan: &'a Plan<'_>,
-    fields: impl Iterator<Item = &'a FieldPlan<'a>>,
+    credits: impl Iterator<Item = (&'a str, &'a Author<'a>)>,
     assigned_fields: Option<&'a str>,
 ) -> Contents<'a> {
-    let (change, history) = (plan.change, plan.history);
     let (mut filled, mut deployed) = (Vec::new(), Vec::new());
-    for planned in fields {
-        match &planned.next_author {
-            Author::Filler(filler) => filled.push((planned.field.name.as_str(), &**filler)),
-            Author::Deployer(deployer) => deployed.push((planned.field.name.as_str(), &**deployer)),
+    for (name, author) in credits {
+        match author {
+            Author::Filler(filler) => filled.push((name, &**filler)),
+            Author::Deployer(deployer) => deployed.push((name, &**deployer)),
             Author::Scaler(_) | Author::Nobody => {}
         }
     }
-    let from_copy = match change.kind {
-        Kind::Recreate => Some(change.stored.resource_version()),
-        Kind::Update => change.ledger.as_ref().and_then(|ledger| ledger.from_copy.as_deref()),
-        Kind::Create | Kind::Restore | Kind::Delete => None,
-    };
-    Contents { label: &history.label, deployer: &history.deployer, assigned_fields, from_copy, filled, deployed }
+    let (label, deployer) = (&plan.history.label, &plan.history.deployer);
+    Contents { label, deployer, assigned_fields, from_copy: None, approves: None, wiped: false, filled, deployed }
 }
 
 /// They are carried along until a write shows that this version of the API has such a field after all.

@@ -7,11 +7,11 @@ mod last_applied;
 mod ownership;
 mod rejection;
 
-pub use copy::{errand, sighting};
+pub use copy::{CopyTask, Demand, confirmation, copy_task, note, note_of_unprotected};
 pub use rejection::Rejection;
 
 use super::decide::{Plan, Ruling};
-use super::input::{Kind, Source};
+use super::input::{Kind, Leaving, Source};
 use crate::admission::Patch;
 use crate::base::object::{LAST_APPLIED, is_empty};
 use crate::fields::{Draft, Field, put_back};
@@ -37,7 +37,9 @@ pub fn patch(plan: &Plan<'_>) -> Result<Patch, Rejection> {
         result.set_key(keys::LEDGER, credits::ledger(plan).as_deref());
         result.set_key(keys::UNLOCK, unlock(plan).as_deref());
     }
-    rejection::check(plan, &kept, &result)?;
+    if change.leaving != Some(Leaving::LetThrough) {
+        rejection::check(plan, &kept, &result)?;
+    }
 
     let mut patch = result.patch();
     if let Some(owners) = ownership::owners(plan, &restored) {

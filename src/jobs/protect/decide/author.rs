@@ -17,11 +17,22 @@ pub enum Author<'a> {
     Nobody,
     Deployer(Cow<'a, Identity>),
     Filler(Cow<'a, Identity>),
-    /// A filler that wrote through `/scale`. `managedFields` goes on showing it, so the ledger need not.
+    /// A filler that wrote through `/scale`, and that so far only `managedFields` shows.
     Scaler(Cow<'a, Identity>),
 }
 
 impl Author<'_> {
+    pub fn for_the_ledger(&self) -> Self {
+        match self {
+            // `kubectl scale` has the manager of `kubectl apply --server-side`, and must not be taken for it later.
+            Self::Scaler(scaler) if scaler.manager == "kubectl" => {
+                Self::Filler(Cow::Owned(Identity::new("", "kubectl-scale")))
+            }
+            Self::Scaler(scaler) => Self::Filler(scaler.clone()),
+            other => other.clone(),
+        }
+    }
+
     pub fn filler(&self) -> Option<&Identity> {
         match self {
             Self::Filler(filler) | Self::Scaler(filler) => Some(filler),

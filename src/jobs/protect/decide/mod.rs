@@ -4,10 +4,12 @@ mod author;
 mod companions;
 mod plan;
 mod ruling;
+mod volume;
 
 pub use author::{Author, author};
 pub use companions::TLS_KEYS;
-pub use plan::{FieldPlan, Plan};
+pub use plan::{FieldPlan, Plan, is_guarded_against_anyone};
 #[cfg(test)]
 pub use ruling::{Case, ruling};
 pub use ruling::{Reason, Ruling};
+pub use volume::quantity;

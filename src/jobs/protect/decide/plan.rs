@@ -7,11 +7,13 @@ use serde_json::Value;
 
 use super::author::{Author, author};
 use super::companions;
-use super::ruling::{Case, Ruling, ruling, unopposed};
+use super::ruling::{Case, Reason, Ruling, ruling, unopposed};
+use super::volume::only_grows_volumes;
 use crate::base::object::is_empty;
 use crate::fields::{Field, Step};
-use crate::jobs::protect::input::{Change, Cover, History, Kind, Role, Writer};
-use crate::settings::protect::{OnDelete, OnOverwrite};
+use crate::jobs::protect::input::{Change, Cover, History, Kind, Leaving, Role, Writer};
+use crate::model::copy::belongs_to_an_account;
+use crate::settings::protect::OnDelete;
 
 pub struct Plan<'a> {
     pub change: &'a Change<'a>,
@@ -42,6 +44,13 @@ impl FieldPlan<'_> {
     }
 }
 
+/// Whether the stored value is guarded or a fill, judged without what a write shows of its writer. The two webhooks
+/// know different things about the writer, and have to agree on this.
+pub fn is_guarded_against_anyone<'a>(history: &'a History<'a>, planned: &FieldPlan<'a>) -> bool {
+    let author = author(history, &planned.field, None);
+    author.filler().is_some() || (planned.cover == Cover::Protected && author.is_guarded(history.mode()))
+}
+
 impl Ruling {
     fn takes_effect(self) -> bool {
         matches!(self, Self::Free | Self::Replaced | Self::Overridden(_))
@@ -65,10 +74,12 @@ impl<'a> Plan<'a> {
         let mut plan = Self { change, history, writer, fields: Vec::with_capacity(covered.len()) };
         let authored = |(field, cover)| Authored { author: author(history, &field, Some(writer)), field, cover };
         let authored: Vec<Authored<'a>> = covered.into_iter().map(authored).collect();
-        let mut bound = plan.bound_fields(&authored);
+        let lets_through = change.leaving == Some(Leaving::LetThrough);
+        let mut bound = if lets_through { BTreeMap::new() } else { plan.bound_fields(&authored) };
         for one in authored {
             let ruling = if bound.remove(&one.field.name).is_some() { Ruling::Kept } else { plan.own_ruling(&one) };
-            plan.add(one, ruling);
+            let is_let_through = lets_through && matches!(ruling, Ruling::Kept | Ruling::Denied);
+            plan.add(one, if is_let_through { Ruling::Overridden(Reason::Leaving) } else { ruling });
         }
         for field in bound.into_values() {
             plan.add(Authored { field, cover: Cover::Companion, author: Author::Nobody }, Ruling::Kept);
@@ -96,14 +107,19 @@ impl<'a> Plan<'a> {
         let settings = &change.policy.settings;
         if change.kind == Kind::Delete {
             return match change.policy.on_delete() {
-                _ if !self.is_guarded(authored) => Ruling::Unchanged,
+                _ if !self.is_guarded(authored) || belongs_to_an_account(&change.stored, &field.name) => {
+                    Ruling::Unchanged
+                }
                 OnDelete::Allow => Ruling::Lost,
                 OnDelete::Deny => Ruling::Denied,
-                OnDelete::Keep => Ruling::Saved,
+                OnDelete::Save | OnDelete::Keep => Ruling::Saved,
             };
         }
         if !field.values.changed() {
             return Ruling::Unchanged;
+        }
+        if change.kind == Kind::Recreate && belongs_to_an_account(&change.incoming, &field.name) {
+            return Ruling::Free;
         }
         if author.filler().is_some() && is_pruned_by_accident(change, field) {
             return Ruling::Kept;
@@ -111,15 +127,15 @@ impl<'a> Plan<'a> {
         if authored.cover == Cover::Former {
             return unopposed(author, self.writer);
         }
-        // Refusing a re-creation would leave no object at all.
-        let is_too_late_to_deny = change.kind == Kind::Recreate && settings.on_overwrite == OnOverwrite::Deny;
         ruling(Case {
             author,
             writer: self.writer,
             mode: settings.mode,
-            on_overwrite: if is_too_late_to_deny { OnOverwrite::Keep } else { settings.on_overwrite },
+            on_overwrite: settings.on_overwrite,
             has_writers: settings.writers.is_some(),
             empties: is_empty(field.values.incoming),
+            creates: change.creates(),
+            grows_a_volume: field.data_key(change.shape).is_none() && only_grows_volumes(field),
             raises_revision: change.policy.raises_revision,
             is_unlocked: self.history.unlock_of(field).is_some(),
         })
@@ -158,11 +174,17 @@ impl<'a> Plan<'a> {
                 _ => author.clone(),
             };
         }
-        if !ruling.takes_effect() {
-            return author.clone();
+        match ruling {
+            // A backup may lack `managedFields`, and this write shows that a deployer would then take the value.
+            Ruling::Kept => return author.for_the_ledger(),
+            _ if !ruling.takes_effect() => return author.clone(),
+            _ => {}
         }
         if is_empty(field.values.incoming) || (*cover == Cover::Former && self.writer.role == Role::Deployer) {
             return Author::Nobody;
+        }
+        if ruling == Ruling::Overridden(Reason::Leaving) {
+            return Author::Deployer(Cow::Borrowed(writer));
         }
         if self.writer.role != Role::Deployer {
             return Author::Filler(Cow::Borrowed(writer));

@@ -2,7 +2,7 @@
 
 use super::author::Author;
 use crate::fields::managed::is_kubectl;
-use crate::jobs::protect::input::{Role, Writer};
+use crate::jobs::protect::input::{Intent, Role, Writer};
 use crate::settings::protect::{Mode, OnOverwrite};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,9 @@ pub enum Reason {
     Revision,
     Unlock,
     Warn,
+    LargerVolume,
+    /// The object is being deleted, and its copy holds the value.
+    Leaving,
 }
 
 /// One change of one field.
@@ -42,6 +45,9 @@ pub struct Case<'a> {
     pub has_writers: bool,
     /// The write leaves the field empty.
     pub empties: bool,
+    /// The stored value is a copy's.
+    pub creates: bool,
+    pub grows_a_volume: bool,
     pub raises_revision: bool,
     pub is_unlocked: bool,
 }
@@ -55,9 +61,11 @@ pub fn ruling(case: Case<'_>) -> Ruling {
         _ if case.mode == Mode::Disabled => Ruling::Overridden(Reason::Disabled),
         _ if case.is_unlocked && !case.empties => Ruling::Overridden(Reason::Unlock),
         _ if case.raises_revision && !empties_a_fill => Ruling::Overridden(Reason::Revision),
+        _ if case.grows_a_volume && !case.has_writers => Ruling::Overridden(Reason::LargerVolume),
         OnOverwrite::Warn => Ruling::Overridden(Reason::Warn),
-        OnOverwrite::Deny => Ruling::Denied,
-        OnOverwrite::Keep => Ruling::Kept,
+        // Refusing a re-creation would leave no object at all, and the values of a take-over have to land.
+        OnOverwrite::Deny if !case.creates && case.writer.intent == Intent::Routine => Ruling::Denied,
+        OnOverwrite::Deny | OnOverwrite::Keep => Ruling::Kept,
     }
 }
 
@@ -67,8 +75,15 @@ pub fn unopposed(author: &Author<'_>, writer: &Writer) -> Ruling {
 }
 
 /// Whether the writer needs no override for a guarded value.
-fn may_change(Case { author, writer, mode, has_writers, empties, .. }: Case<'_>) -> bool {
-    let is_trusted = writer.role == Role::Filler && (writer.by_hand || has_writers);
+fn may_change(Case { author, writer, mode, has_writers, empties, creates, .. }: Case<'_>) -> bool {
+    let is_trusted = writer.role == Role::Filler && has_writers;
+    match writer.intent {
+        Intent::Routine => {}
+        // What a new object lacks, nobody has removed from it.
+        Intent::HandEdit => return !(empties && creates),
+        Intent::Mirror => return true,
+        Intent::TakeOver => return !empties,
+    }
     // Everybody runs kubectl, and the next one may hold the manifest with the placeholder.
     let is_own = author.is(&writer.identity) && !(empties && is_kubectl(&writer.identity.manager));
     match (writer.role, author.filler()) {

@@ -1,19 +1,22 @@
 //! One create, update or delete of a protected object.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::coverage::Cover;
-use super::history::{History, Sources};
-use super::policy::Policy;
+use super::creation::{PassedBy, passed_by};
+use super::history::{History, LEDGER_PATH, Sources};
+use super::policy::{Policy, Source};
 use crate::admission::{Operation, Response, Review, User};
 use crate::base::json::{Document, Unreadable, Wanted};
 use crate::base::object::Object;
-use crate::fields::managed::{Deployers, Owners, is_hand_edit};
+use crate::fields::managed::{Deployers, Owners, is_hand_edit, mirror_mark};
 use crate::fields::pattern::{Segment, Shape};
 use crate::fields::{Field, Pair, wanted_for};
 use crate::jobs::protect::identity::Identity;
 use crate::jobs::protect::ledger::Ledger;
-use crate::services::copies::Copy;
+use crate::model::copy::Copy;
 use crate::settings::assigned::Assigned;
 use crate::settings::keys;
 use crate::settings::protect::OnDelete;
@@ -26,7 +29,7 @@ pub struct Context<'a> {
     pub deployers: &'a Deployers,
     /// What a Protection says of the object.
     pub assigned: Option<&'a Assigned>,
-    /// In a CREATE: what was saved when an object of this name was deleted.
+    /// What a delete of this name has saved, for a CREATE and for a write to an object that is being deleted.
     pub copy: Option<&'a Copy>,
 }
 
@@ -34,6 +37,8 @@ pub struct Context<'a> {
 pub enum Webhook {
     Mutating,
     Validating,
+    /// The validating one, while the mutating one still fails closed and may be a replica's that notes no approval.
+    ValidatingInHandover,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,10 +46,18 @@ pub enum Kind {
     Create,
     /// A CREATE that brings a ledger, as from a backup. It changes no value, and only the authors are read anew.
     Restore,
-    /// A CREATE after a delete under `on-delete: keep`. The copy stands for the stored object.
+    /// A CREATE that gets the values of a deleted object. The copy stands for the stored object.
     Recreate,
     Update,
     Delete,
+}
+
+/// How a write to an object that is being deleted is treated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leaving {
+    Judged,
+    /// It lands, and what it wipes stays in the copy.
+    LetThrough,
 }
 
 pub struct Change<'a> {
@@ -62,9 +75,21 @@ pub struct Change<'a> {
     pub user: User,
     /// The user, and the field manager as far as it shows.
     pub sender: Identity,
-    /// Whether the client itself named its field manager.
-    pub names_its_manager: bool,
+    pub shows_its_manager: bool,
+    /// A person's command that names itself.
     pub by_hand: bool,
+    /// Whether the mutating webhook has passed the incoming object, and with it any change to a guarded value.
+    pub is_approved: bool,
+    pub leaving: Option<Leaving>,
+    /// The Protection that the policy is from.
+    pub assigned: Option<Cow<'a, Assigned>>,
+    /// In a CREATE: the copy that waits, and why its values do not come back, if so.
+    pub copy_shown: Option<&'a Copy>,
+    pub passed_by: Option<PassedBy>,
+    /// While the object is leaving: what its delete, or a write since, has saved.
+    pub copy_of_delete: Option<&'a Copy>,
+    /// The plural of its kind.
+    pub resource: String,
     /// Empty for a cluster-scoped object.
     pub namespace: String,
     pub dry_run: bool,
@@ -74,12 +99,17 @@ pub struct Change<'a> {
 impl<'a> Change<'a> {
     /// The error is the answer to a review that is not ours to judge, or cannot be read.
     pub fn read(review: Review<Document>, context: Context<'a>, webhook: Webhook) -> Result<Self, Box<Response>> {
-        let is_exempt = is_exempt(&review, context.assigned);
+        let leaving = treatment(&review, context.assigned).ok_or_else(|| Box::new(Response::allow()))?;
         let namespace = review.scope(review.subject()).to_owned();
         let manager = review.field_manager().unwrap_or_default().to_owned();
         let (by_hand, mut incoming) = (is_hand_edit(&manager), review.object);
+        let copy_shown = context.copy.filter(|_| review.operation == Operation::Create);
+        let passed_by = copy_shown.and_then(|copy| passed_by(copy, &mut incoming, &review.user, context.deployers));
+        let returning = copy_shown.filter(|_| passed_by.is_none());
+        let saved_entry = || Some(Cow::Owned(returning?.circumstances.protection.as_ref()?.assigned()));
+        let assigned = context.assigned.filter(|it| it.protects()).map(Cow::Borrowed).or_else(saved_entry);
         let carried = keys::get(incoming.parsed(), keys::LEDGER).filter(|text| !text.is_empty());
-        let (kind, mut stored) = match (review.operation, context.copy) {
+        let (kind, mut stored) = match (review.operation, returning) {
             (Operation::Create, Some(copy)) => (Kind::Recreate, Document::of(&copy.object).map_err(|_| not_json())?),
             (Operation::Create, None) if carried.is_some() => (Kind::Restore, Document::default()),
             (Operation::Create, None) => (Kind::Create, Document::default()),
@@ -87,11 +117,21 @@ impl<'a> Change<'a> {
             (Operation::Delete, _) => (Kind::Delete, review.old_object),
             (Operation::Connect, _) => return Err(Box::new(Response::allow())),
         };
+        let (before, now) = (stored.parsed(), incoming.parsed());
+        // A mirror has its label from its source, and loses it when the source does.
+        let follows_a_source = mirror_mark(now).is_some_and(|mark| Some(mark) != mirror_mark(before));
+        let may_drop_settings = (by_hand || follows_a_source) && kind == Kind::Update;
         let (subject, policy) = match kind {
-            Kind::Delete => (stored.parsed(), Policy::of(stored.parsed(), context.assigned)),
-            _ => (incoming.parsed(), Policy::for_write(stored.parsed(), incoming.parsed(), by_hand, context.assigned)),
+            Kind::Delete => (before, Policy::of(before, assigned.as_deref())),
+            _ => (now, Policy::for_write(before, now, may_drop_settings, assigned.as_deref())),
         };
-        let policy = policy.filter(|_| !is_exempt).ok_or_else(|| Box::new(Response::allow()))?;
+        let policy = policy.ok_or_else(|| Box::new(Response::allow()))?;
+        let approves = match kind {
+            Kind::Update => {
+                carried.and_then(Ledger::parse).and_then(|it| it.approves).as_deref() == Some(before.resource_version())
+            }
+            _ => carried.is_some(),
+        };
         let ledger = if kind == Kind::Restore { carried } else { keys::get(stored.parsed(), keys::LEDGER) };
         let (ledger, shape) = (ledger.and_then(Ledger::parse), Shape::of(subject));
 
@@ -103,12 +143,21 @@ impl<'a> Change<'a> {
         };
         let (mut stored, mut incoming) = (stored.into_parsed(), incoming.into_parsed());
         let (stored_owners, incoming_owners) = (Owners::take(&mut stored), Owners::take(&mut incoming));
-        // The validating webhook is too late to infer a manager: the mutating one has erased its traces.
-        let inferred = (manager.is_empty() && webhook == Webhook::Mutating)
+        // In approving a write, the mutating webhook has erased the traces of its manager.
+        let has_traces = webhook == Webhook::Mutating || (webhook == Webhook::Validating && !approves);
+        let inferred = (manager.is_empty() && has_traces)
             .then(|| incoming_owners.updater_since(&stored_owners, Pair::new(&stored, &incoming)));
         Ok(Self {
             sender: Identity::new(&review.user.username, inferred.flatten().unwrap_or(&manager)),
-            names_its_manager: !manager.is_empty(),
+            shows_its_manager: !manager.is_empty() || inferred.flatten().is_some(),
+            // A client that sends a ledger of its own comes to own it.
+            is_approved: approves && incoming_owners.of(&LEDGER_PATH).next().is_none(),
+            leaving,
+            assigned: assigned.filter(|_| matches!(policy.source, Source::Protection(_))),
+            copy_shown,
+            passed_by,
+            copy_of_delete: context.copy.filter(|copy| leaving.is_some() && copy.object.uid() == stored.uid()),
+            resource: review.resource.resource,
             namespace,
             user: review.user,
             dry_run: review.dry_run,
@@ -124,6 +173,12 @@ impl<'a> Change<'a> {
             shape,
             by_hand,
         })
+    }
+
+    /// Whether another of our webhooks has been called for this very write. Its work must not be done twice.
+    pub fn was_judged(&self) -> bool {
+        let is_new = self.creates() || keys::get(&self.stored, keys::LEDGER) != keys::get(&self.incoming, keys::LEDGER);
+        self.is_approved && is_new && !self.incoming_owners.entries.is_empty()
     }
 
     pub fn objects(&self) -> Pair<'_> {
@@ -167,9 +222,9 @@ impl<'a> Change<'a> {
     }
 }
 
-/// Subresources, namespace teardown and garbage collection are never judged. Nor is an object on its way out, unless its
-/// values are to outlive it.
-fn is_exempt(review: &Review<Document>, assigned: Option<&Assigned>) -> bool {
+/// `None` if the review is not judged: a subresource, namespace teardown, garbage collection, and an object on its way out
+/// whose values are not to outlive it.
+fn treatment(review: &Review<Document>, assigned: Option<&Assigned>) -> Option<Option<Leaving>> {
     let (stored, deletes) = (review.old_object.parsed(), review.operation == Operation::Delete);
     let is_janitor = match review.user.username.as_str() {
         "system:serviceaccount:kube-system:namespace-controller"
@@ -178,9 +233,17 @@ fn is_exempt(review: &Review<Document>, assigned: Option<&Assigned>) -> bool {
         "system:kube-controller-manager" => deletes,
         _ => false,
     };
-    let is_leaving =
-        stored.is_being_deleted() && (deletes || super::on_delete(stored, assigned) != Some(OnDelete::Keep));
-    is_janitor || is_leaving || !review.sub_resource.is_empty()
+    if is_janitor || !review.sub_resource.is_empty() {
+        return None;
+    }
+    if !stored.is_being_deleted() {
+        return Some(None);
+    }
+    match super::on_delete(stored, assigned).filter(|_| !deletes)? {
+        OnDelete::Keep => Some(Some(Leaving::Judged)),
+        OnDelete::Save => Some(Some(Leaving::LetThrough)),
+        OnDelete::Allow | OnDelete::Deny => None,
+    }
 }
 
 fn not_json() -> Box<Response> {

@@ -9,7 +9,7 @@ use super::coverage::{Cover, covered};
 use super::policy::Policy;
 use super::provenance;
 use crate::base::object::Object;
-use crate::fields::managed::{Deployers, Entry, Owners};
+use crate::fields::managed::{Deployers, Entry, Owners, is_hand_edit};
 use crate::fields::pattern::Shape;
 use crate::fields::{Field, Finder, Pair, Place};
 use crate::jobs::protect::identity::Identity;
@@ -128,6 +128,11 @@ impl<'a> History<'a> {
     /// We never let anyone own the ledger. Whoever does restored the object while we were down, and wrote nothing of it.
     pub fn only_restored(&self, entry: &Entry) -> bool {
         self.sources.ledger.is_some() && entry.owns(&LEDGER_PATH) && !self.sources.deployers.include(&entry.manager)
+    }
+
+    /// Whether this is the account that deploys the object. A delete names no field manager.
+    pub fn is_deployed_by(&self, sender: &Identity) -> bool {
+        [&self.label, &self.deployer].iter().any(|usual| usual.has_user_of(sender) && !is_hand_edit(&usual.manager))
     }
 
     pub fn mode(&self) -> Mode {

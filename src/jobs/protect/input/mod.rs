@@ -2,13 +2,15 @@
 
 mod change;
 mod coverage;
+mod creation;
 mod history;
 mod policy;
 mod provenance;
 mod writer;
 
-pub use change::{Change, Context, Kind, Webhook};
+pub use change::{Change, Context, Kind, Leaving, Webhook};
 pub use coverage::Cover;
+pub use creation::PassedBy;
 pub use history::{History, LEDGER_PATH, Sources, UNLOCK_PATH};
 pub use policy::{Policy, Source, on_delete};
-pub use writer::{Role, Writer};
+pub use writer::{Intent, Role, Writer};

@@ -31,6 +31,8 @@ pub struct Policy {
     /// Settings that the write dropped, or a revision that it lowered.
     pub put_back: Vec<&'static str>,
     pub raises_revision: bool,
+    /// Its Protection only records what would be done.
+    pub observes: bool,
 }
 
 /// What a delete of `object` would do. `None` if it is not protected.
@@ -71,6 +73,7 @@ impl Policy {
             fields: setting(keys::FIELDS).unwrap_or_default().into(),
             put_back: Vec::new(),
             raises_revision: false,
+            observes: assigned.is_some_and(|assigned| assigned.observes),
         })
     }
 

@@ -44,6 +44,9 @@ pub fn deployer(sources: &Sources<'_>, label: &Identity) -> Identity {
         .or_else(|| largest(&|manager| !is_hand_edit(manager)))
         .or_else(|| sources.sender.filter(|_| sources.stored.is_null()).cloned())
         .unwrap_or_default();
+    // `managedFields` names no user, and who deleted the object is told by its user alone.
+    let is_writing = |sender: &&Identity| found.user.is_empty() && is_tool(&found.manager) && found.is(sender);
+    let found = sources.sender.filter(is_writing).cloned().unwrap_or(found);
     // What `kubectl create` made goes on with `kubectl apply` or `replace`.
     if is_kubectl(&found.manager) && !deployers.include(&found.manager) {
         Identity::new(&found.user, "kubectl")

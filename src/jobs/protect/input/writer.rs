@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::change::Change;
+use super::change::{Change, Kind};
 use super::history::History;
 use super::provenance::LABEL_PATH;
 use crate::base::object::{LAST_APPLIED, Object};
 use crate::fields::managed::{CLIENT_SIDE_APPLY, Manager, is_hand_edit, is_kubectl, is_kubectl_apply};
+use crate::fields::managed::{is_run_on_purpose, mirror_mark};
 use crate::jobs::protect::identity::Identity;
+use crate::model::copy::controller_of;
 use crate::settings::keys;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +27,19 @@ pub enum Role {
 pub struct Writer {
     pub identity: Identity,
     pub role: Role,
-    pub by_hand: bool,
+    pub intent: Intent,
+}
+
+/// holdfast stops a tool from repeating itself. Any but a routine write is meant, and its writer is a filler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intent {
+    Routine,
+    /// A person's command, or a restore from a backup.
+    HandEdit,
+    /// A replicator brings its mirror up to date.
+    Mirror,
+    /// Another controller has come to own the object.
+    TakeOver,
 }
 
 /// What a write shows of its writer.
@@ -35,6 +49,7 @@ enum Signs {
     Listed(bool),
     KubectlApply(Beside),
     OtherTool(Beside),
+    Meant,
     Unknown {
         declares_the_label: bool,
     },
@@ -52,7 +67,7 @@ enum Beside {
 
 fn role(signs: Signs) -> Role {
     match signs {
-        Signs::Listed(true) | Signs::KubectlApply(Beside::LabelledManifests) => Role::Filler,
+        Signs::Listed(true) | Signs::Meant | Signs::KubectlApply(Beside::LabelledManifests) => Role::Filler,
         Signs::KubectlApply(Beside::UnlabelledManifests) | Signs::OtherTool(Beside::LabelledManifests) => {
             Role::Declarer
         }
@@ -70,14 +85,60 @@ impl Writer {
             .find(|usual| usual.has_user_of(&change.sender) && !is_hand_edit(&usual.manager))
             .filter(|_| change.sender.manager.is_empty());
         let identity = usual.map_or_else(|| change.sender.clone(), |usual| Identity::new(&usual.user, &usual.manager));
+        let intent = intent(change, history, &identity);
         let signs = match &change.policy.settings.writers {
             Some(writers) => Signs::Listed(writers.include(&change.user.username, &change.user.groups)),
             None if is_kubectl_apply(&identity.manager) => Signs::KubectlApply(beside(change, history, &identity)),
             None if change.deployers.include(&identity.manager) => Signs::OtherTool(beside(change, history, &identity)),
+            None if intent != Intent::Routine => Signs::Meant,
             None => Signs::Unknown { declares_the_label: declares_the_label(change, history, &identity) },
         };
-        Self { identity, role: role(signs), by_hand: change.by_hand }
+        let role = role(signs);
+        Self { identity, role, intent: if role == Role::Filler { intent } else { Intent::Routine } }
     }
+}
+
+fn intent(change: &Change<'_>, history: &History<'_>, writer: &Identity) -> Intent {
+    if change.deployers.include(&writer.manager) {
+        Intent::Routine
+    } else if change.by_hand || is_run_on_purpose(&writer.manager) {
+        Intent::HandEdit
+    } else if keeps_a_mirror(change, history, writer) {
+        Intent::Mirror
+    } else if names_another_controller(change) && !has_declared_it(change, history, writer) {
+        Intent::TakeOver
+    } else {
+        Intent::Routine
+    }
+}
+
+/// Anyone's patch of a mirror leaves the mark on it. Only the replicator has brought it, or changes it.
+fn keeps_a_mirror(change: &Change<'_>, history: &History<'_>, writer: &Identity) -> bool {
+    let mark = mirror_mark(&change.incoming);
+    mark.is_some() && (mark != mirror_mark(&change.stored) || history.label.is(writer))
+}
+
+fn names_another_controller(change: &Change<'_>) -> bool {
+    let before = match change.kind {
+        Kind::Update => Some(controller_of(&change.stored)),
+        Kind::Recreate => change.copy_shown.and_then(|copy| copy.circumstances.controller.clone()),
+        Kind::Create | Kind::Restore | Kind::Delete => None,
+    };
+    change.incoming.controller().is_some() && before.is_some_and(|before| before != controller_of(&change.incoming))
+}
+
+/// An operator that comes to own what it deploys is still repeating its manifest.
+fn has_declared_it(change: &Change<'_>, history: &History<'_>, writer: &Identity) -> bool {
+    let applied = change.stored_owners.applied_by(&writer.manager);
+    brought_the_label(history, writer)
+        || history.deployer.is(writer)
+        || applied.is_some_and(|entry| entry.owns(&LABEL_PATH))
+}
+
+fn brought_the_label(history: &History<'_>, writer: &Identity) -> bool {
+    let label = &history.label;
+    label.manager == writer.manager
+        && (label.has_user_of(writer) || (label.user.is_empty() && !writer.manager.is_empty()))
 }
 
 fn beside(change: &Change<'_>, history: &History<'_>, writer: &Identity) -> Beside {
@@ -124,9 +185,7 @@ fn manifest_lacks_the_label(change: &Change<'_>) -> bool {
 }
 
 fn declares_the_label(change: &Change<'_>, history: &History<'_>, writer: &Identity) -> bool {
-    let (label, manager) = (&history.label, writer.manager.as_str());
-    let brought_it =
-        label.manager == manager && (label.has_user_of(writer) || (label.user.is_empty() && !manager.is_empty()));
+    let (brought_it, manager) = (brought_the_label(history, writer), writer.manager.as_str());
     let sends_it = change.creates() && change.incoming.label(keys::PROTECT).is_some();
     // All users of a library share one entry, so only the incoming one is surely this writer's.
     let stored = Manager::of(manager).names_its_author().then_some(&change.stored_owners);

@@ -1,14 +1,13 @@
 //! Warnings and refusals. Each names the fields, never their values, and says how to go on.
 
-use super::verdict::{Verdict, names};
+use super::verdict::{Verdict, names, on_delete_setting};
 use crate::base::object::{Object, is_empty};
-use crate::base::text::{listed, shell_word};
+use crate::base::text::{listed, object_arguments};
 use crate::fields::TOO_MANY_FIELDS;
-use crate::fields::managed::is_hand_edit;
 use crate::jobs::protect::apply::Rejection;
 use crate::jobs::protect::decide::{Author, FieldPlan, Plan, Reason, Ruling};
 use crate::jobs::protect::identity::Identity;
-use crate::jobs::protect::input::{Change, Cover, Kind, Role, Source};
+use crate::jobs::protect::input::{Change, Cover, Kind, PassedBy, Role, Source};
 use crate::model::audit::Action;
 use crate::settings::advice::advice;
 use crate::settings::keys;
@@ -19,7 +18,8 @@ const UNLOCKS_SHOWN: usize = 4;
 
 /// Adds a warning and a record for each ruling that has to show.
 pub fn tell_rulings(mut verdict: Verdict, plan: &Plan<'_>) -> Verdict {
-    let overrides = [Reason::Warn, Reason::Revision, Reason::Unlock, Reason::Disabled].map(Ruling::Overridden);
+    use Reason::{Disabled, LargerVolume, Leaving, Revision, Unlock, Warn};
+    let overrides = [Warn, Revision, Unlock, Disabled, LargerVolume, Leaving].map(Ruling::Overridden);
     for ruling in [Ruling::Kept, Ruling::Replaced, Ruling::Lost].into_iter().chain(overrides) {
         let fields = plan.ruled(ruling);
         if !fields.is_empty() {
@@ -38,13 +38,14 @@ fn told(plan: &Plan<'_>, ruling: Ruling, fields: &[&FieldPlan<'_>]) -> (Action, 
         Ruling::Overridden(Reason::Revision) => overwrote(Action::Overridden, "holdfast.dev/revision was raised"),
         Ruling::Overridden(Reason::Unlock) => overwrote(Action::Overridden, "it was unlocked"),
         Ruling::Overridden(Reason::Disabled) => overwrote(Action::Overridden, "holdfast.dev/protect is disabled"),
+        Ruling::Overridden(Reason::LargerVolume) => {
+            overwrote(Action::Overridden, "this write asks for a larger volume")
+        }
+        Ruling::Overridden(Reason::Leaving) => overwrote(Action::Overridden, "the object is being deleted"),
         Ruling::Replaced => (Action::Replaced, format!("replaced {}", with_author(fields, true))),
         Ruling::Lost => {
             let (object, setting) = (change.stored.reference(), on_delete_setting(change));
-            (
-                Action::Deleted,
-                format!("deleting {object} loses {what}. Set {setting} to keep, and values outlive a delete"),
-            )
+            (Action::Deleted, format!("deleting {object} loses {what}. {setting} is allow, so no copy is saved"))
         }
         _ if change.kind == Kind::Recreate => {
             let how = how_to_proceed(plan, fields);
@@ -73,19 +74,21 @@ pub fn remarks(plan: &Plan<'_>) -> Vec<String> {
         let saved = change.stored.api_version();
         remarks.push(format!("the copy was saved as {saved}; check that {version} has the restored fields"));
     }
+    remarks.extend(change.passed_by.map(|reason| passed_by(change, reason)));
     remarks.extend(advice(&change.incoming, &policy.settings).into_iter().map(String::from));
     remarks.extend(keys::strays(&change.incoming).into_iter().map(|stray| stray.message));
     remarks
 }
 
-/// A manifest that lacks the label does not reach us, so nothing would be put back into it.
-pub fn unlabelled_manifest(plan: &Plan<'_>) -> Option<String> {
-    let is_by_hand = plan.change.policy.source == Source::Label && is_hand_edit(&plan.history.label.manager);
-    (is_by_hand && !plan.ruled(Ruling::Saved).is_empty()).then(|| {
-        "this object was labelled by hand. If it is created again without the label, its values come back only with \
-         holdfast restore; a Protection needs no label"
-            .into()
-    })
+fn passed_by(change: &Change<'_>, reason: PassedBy) -> String {
+    let because = match reason {
+        PassedBy::DeletedOnPurpose => "someone other than its deployer deleted it",
+        PassedBy::FromABackup => "it comes from a backup",
+    };
+    format!(
+        "the copy of this object was not put back, because {because}. To get its values, run holdfast restore {}",
+        arguments(change, &[])
+    )
 }
 
 pub fn denied_overwrite(plan: &Plan<'_>, fields: &[&FieldPlan<'_>]) -> Verdict {
@@ -133,6 +136,21 @@ pub fn changed_later(plan: &Plan<'_>, fields: &[&FieldPlan<'_>]) -> Verdict {
     Verdict::refusal(plan.change, names(fields), &message)
 }
 
+/// `fields` are those that the write changes without approval.
+pub fn not_judged(change: &Change<'_>, fields: &[&FieldPlan<'_>]) -> Verdict {
+    let what = match (fields, change.creates()) {
+        ([], true) => "may have a copy to get back".into(),
+        ([], false) => format!("drops {}", listed(&change.policy.put_back)),
+        _ => format!("changes {}", described(fields)),
+    };
+    let message = format!(
+        "this write {what}, and holdfast's mutating webhook did not approve that. Try again. If it goes on, run holdfast \
+         status, and see whether a later webhook changes the object; exclude the object from that webhook, or {}",
+        switch_off(change)
+    );
+    Verdict::refusal(change, names(fields), &message)
+}
+
 pub fn too_many_fields(change: &Change<'_>) -> Verdict {
     Verdict::refusal(change, Vec::new(), &format!("{TOO_MANY_FIELDS}, or {}", switch_off(change)))
 }
@@ -170,43 +188,28 @@ fn how_to_proceed(plan: &Plan<'_>, fields: &[&FieldPlan<'_>]) -> String {
     match (plan.writer.role, empties) {
         (Role::Filler, true) => {
             format!(
-                "To clear it on purpose, use kubectl edit or patch, or list this user in holdfast.dev/writers. To replace it, {unlock}"
+                "To replace it, {unlock}. To clear it on purpose, use kubectl edit or patch, or list this user in holdfast.dev/writers"
             )
         }
         (_, true) => format!(
-            "To replace it on purpose, give a value and raise holdfast.dev/revision or {unlock}; or {}",
+            "To replace it on purpose, {unlock} and give a value; or raise holdfast.dev/revision, or {}",
             switch_off(change)
         ),
         (_, false) => {
-            format!("To replace it on purpose, raise holdfast.dev/revision or {unlock}; or {}", switch_off(change))
+            format!("To replace it on purpose, {unlock}; or raise holdfast.dev/revision, or {}", switch_off(change))
         }
     }
 }
 
 /// `secret/license:password -n shop`
 fn arguments(change: &Change<'_>, keys: &[&str]) -> String {
-    let reference = change.subject().qualified_reference();
-    let mut words: Vec<String> = keys.iter().map(|key| shell_word(&format!("{reference}:{key}"))).collect();
-    if words.is_empty() {
-        words.push(shell_word(&reference));
-    }
-    if !change.namespace.is_empty() {
-        words.push(format!("-n {}", change.namespace));
-    }
-    words.join(" ")
+    object_arguments(&change.subject().qualified_reference(), keys, &change.namespace)
 }
 
 fn switch_off(change: &Change<'_>) -> String {
     match &change.policy.source {
         Source::Protection(name) => format!("take the object out of the Protection {name}"),
         Source::Label | Source::Ending => "set holdfast.dev/protect to disabled".into(),
-    }
-}
-
-fn on_delete_setting(change: &Change<'_>) -> String {
-    match &change.policy.source {
-        Source::Protection(name) => format!("onDelete in the Protection {name}"),
-        Source::Label | Source::Ending => keys::ON_DELETE.into(),
     }
 }
 

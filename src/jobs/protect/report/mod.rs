@@ -5,4 +5,4 @@ mod summary;
 mod verdict;
 
 pub use summary::Summary;
-pub use verdict::Verdict;
+pub use verdict::{Pending, Verdict};

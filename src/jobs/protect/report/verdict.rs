@@ -1,17 +1,27 @@
 //! The outcome of a review: the answer, its audit records, and what must be done before it is given.
 
-use crate::admission::Response;
+use crate::admission::{Response, Review};
+use crate::base::json::Document;
 use crate::base::text::listed;
+use crate::jobs::protect::apply::{self, CopyTask};
 use crate::jobs::protect::decide::FieldPlan;
-use crate::jobs::protect::input::Change;
+use crate::jobs::protect::input::{Change, Source};
 use crate::model::audit::{Action, Record};
-use crate::services::copies::Errand;
+use crate::settings::keys;
 
 pub struct Verdict {
     pub response: Response,
     pub records: Vec<Record>,
-    /// With a record of this change that names no field, for telling how it went.
-    pub errand: Option<Box<(Errand, Record)>>,
+    pub errand: Option<Box<Pending>>,
+}
+
+/// A task, and what it takes to tell how it went.
+pub struct Pending {
+    pub task: CopyTask,
+    /// Of this change. It names no field.
+    pub record: Record,
+    /// Where this object's `on-delete` is set.
+    pub setting: String,
 }
 
 impl From<Response> for Verdict {
@@ -21,6 +31,18 @@ impl From<Response> for Verdict {
 }
 
 impl Verdict {
+    /// For an update or delete of an object that we see only because a copy waits for its name.
+    pub fn of_unprotected(review: &Review<Document>) -> Self {
+        let stored = review.old_object.parsed();
+        let record = Record {
+            user: review.user.username.clone(),
+            dry_run: review.dry_run,
+            ..Record::about(stored, review.scope(stored), Action::Saved)
+        };
+        let pending = Pending { task: apply::note_of_unprotected(review), record, setting: keys::ON_DELETE.into() };
+        Self { errand: Some(pending.into()), ..Response::allow().into() }
+    }
+
     pub(in crate::jobs::protect) fn refusal(change: &Change<'_>, fields: Vec<String>, message: &str) -> Self {
         Self::from(Response::refuse(message)).recording(change, Action::Denied, fields)
     }
@@ -29,8 +51,24 @@ impl Verdict {
         self.with_record(record(change, action, fields))
     }
 
-    pub(in crate::jobs::protect) fn with_errand(self, change: &Change<'_>, errand: Option<Errand>) -> Self {
-        Self { errand: errand.map(|errand| Box::new((errand, record(change, Action::Saved, Vec::new())))), ..self }
+    pub(in crate::jobs::protect) fn with_task(self, change: &Change<'_>, task: CopyTask) -> Self {
+        // A CREATE may still fail, so it shows nothing to the store.
+        let pending = (!change.creates()).then(|| Pending {
+            task,
+            record: record(change, Action::Saved, Vec::new()),
+            setting: on_delete_setting(change),
+        });
+        Self { errand: pending.map(Box::new), ..self }
+    }
+
+    /// Only the records of what it would have done.
+    pub(in crate::jobs::protect) fn observed(mut self) -> Self {
+        self.records.retain(|record| matches!(record.action, Action::Kept | Action::Denied));
+        if let Some(Pending { task: CopyTask::Save(copy, ..), record, .. }) = self.errand.map(|pending| *pending) {
+            self.records.push(Record { fields: copy.fields, ..record });
+        }
+        self.records.iter_mut().for_each(|record| record.observed = true);
+        Self { records: self.records, ..Response::allow().into() }
     }
 
     pub fn with_record(mut self, record: Record) -> Self {
@@ -46,6 +84,13 @@ impl Verdict {
 
 pub fn names(fields: &[&FieldPlan<'_>]) -> Vec<String> {
     fields.iter().map(|planned| planned.field.name.clone()).collect()
+}
+
+pub fn on_delete_setting(change: &Change<'_>) -> String {
+    match &change.policy.source {
+        Source::Protection(name) => format!("onDelete in the Protection {name}"),
+        Source::Label | Source::Ending => keys::ON_DELETE.into(),
+    }
 }
 
 fn record(change: &Change<'_>, action: Action, fields: Vec<String>) -> Record {

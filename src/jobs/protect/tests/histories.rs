@@ -141,9 +141,16 @@ fn write(stored: &Value, step: &Step, writers: &str, time: usize) -> Result<(Val
         let settings = json!({keys::FIELDS: "data.a, data.b", keys::WRITERS: writers, keys::ON_OVERWRITE: step.policy, keys::REVISION: step.revision.to_string()});
         manifest["metadata"] = json!({"labels": {keys::PROTECT: mode}, "annotations": settings});
     }
-    let incoming = before_admission(stored, &manifest, step.actor, time);
-    let mut admitted =
-        admit(step.actor.user, step.actor.names_its_manager.then_some(step.actor.manager), stored, &incoming)?;
+    let mut incoming = before_admission(stored, &manifest, step.actor, time);
+    incoming["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"].clone();
+    // Without the mutator, the check lets no guarded value change.
+    let (user, manager) = (step.actor.user, step.actor.names_its_manager.then_some(step.actor.manager));
+    let passes_alone = !stored.is_null() && super::passes_the_check(user, manager, stored, &incoming);
+    let mut admitted = admit(user, manager, stored, &incoming).inspect_err(|_| assert!(!passes_alone))?;
+    assert!(!passes_alone || ["a", "b"].iter().all(|key| admitted.result["data"][key] == incoming["data"][key]));
+    if admitted.result != *stored {
+        admitted.result["metadata"]["resourceVersion"] = time.to_string().into();
+    }
     if admitted.result["data"] == json!({}) {
         object::remove(&mut admitted.result, &["data"]);
     }

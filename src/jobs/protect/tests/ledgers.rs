@@ -5,7 +5,16 @@ use crate::jobs::protect::identity::Identity;
 use crate::jobs::protect::ledger::{Contents, Credit, Ledger};
 
 fn contents<'a>(label: &'a Identity, filled: Vec<Credit<'a>>, deployed: Vec<Credit<'a>>) -> Contents<'a> {
-    Contents { label, deployer: label, assigned_fields: None, from_copy: None, filled, deployed }
+    Contents {
+        label,
+        deployer: label,
+        assigned_fields: None,
+        from_copy: None,
+        approves: None,
+        wiped: false,
+        filled,
+        deployed,
+    }
 }
 
 #[test]
@@ -18,6 +27,8 @@ fn the_keys_that_were_added_to_the_first_format_open_and_are_what_we_write() {
         label: &nobody,
         deployer: &helm,
         assigned_fields: Some("data.*"),
+        approves: None,
+        wiped: false,
         from_copy: Some("4711"),
         filled: vec![("data.license", &terraform), ("data.token", &restored)],
         deployed: vec![("data.url", &kapp), ("data.level", &helm)],

@@ -8,7 +8,7 @@ mod shapes;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{Context, Verdict, mutate, validate};
+use super::{Approval, Context, Verdict, check, work};
 use crate::admission::Review;
 use crate::base::json::Document;
 use crate::base::object::Object;
@@ -49,21 +49,26 @@ fn patched(incoming: &Value, verdict: Verdict) -> Result<Value, String> {
 /// Runs both webhooks as the API server would. The error is the mutator's refusal; the validator may never refuse.
 fn admit(user: &str, manager: Option<&str>, stored: &Value, incoming: &Value) -> Result<Admitted, String> {
     let context = Context { deployers: &Deployers::default(), assigned: None, copy: None };
-    let verdict = mutate(review(user, manager, stored, incoming), context);
+    let verdict = work(review(user, manager, stored, incoming), context);
     let records = verdict.records.clone();
     let result = patched(incoming, verdict)?;
 
     // The same objects must fare the same if they are read as dense ones are.
     let mut dense = review(user, manager, stored, incoming);
     [dense.old_object, dense.object] = [stored, incoming].map(|one| Document::dense(one.to_string()).unwrap());
-    assert_eq!(patched(incoming, mutate(dense, context)).as_ref(), Ok(&result), "{stored}\n{incoming}");
+    assert_eq!(patched(incoming, work(dense, context)).as_ref(), Ok(&result), "{stored}\n{incoming}");
 
-    let second_opinion = response(validate(review(user, manager, stored, &result), context));
+    let second_opinion = response(check(review(user, manager, stored, &result), context, Approval::Required));
     assert_eq!(
         second_opinion["allowed"], true,
         "the validator refused the mutator's output: {second_opinion}\n{stored}\n{incoming}\n{result}"
     );
     Ok(Admitted { result, records })
+}
+
+fn passes_the_check(user: &str, manager: Option<&str>, stored: &Value, incoming: &Value) -> bool {
+    let context = Context { deployers: &Deployers::default(), assigned: None, copy: None };
+    response(check(review(user, manager, stored, incoming), context, Approval::Required))["allowed"] == true
 }
 
 fn seeded(cases: u32) -> proptest::test_runner::Config {

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use crate::jobs::protect::decide::Reason::{Disabled, Revision, Unlock, Warn};
+use crate::jobs::protect::decide::Reason::{Disabled, LargerVolume, Revision, Unlock, Warn};
 use crate::jobs::protect::decide::Ruling::{Denied, Free, Kept, Overridden, Replaced};
 use crate::jobs::protect::decide::{Author, Case, Ruling, ruling};
 use crate::jobs::protect::identity::Identity;
-use crate::jobs::protect::input::{Role, Writer};
+use crate::jobs::protect::input::{Intent, Role, Writer};
 use crate::settings::protect::{Mode, OnOverwrite};
 
 /// `manager` or `manager@user`.
@@ -26,7 +26,14 @@ fn ruled(mode: Mode, author: &str, writer: &str, flags: &str) -> Ruling {
     let (role, name) = writer.split_once(' ').unwrap();
     let roles = [("deployer", Role::Deployer), ("declarer", Role::Declarer), ("filler", Role::Filler)];
     let role = roles.into_iter().find(|(word, _)| *word == role).unwrap().1;
-    let writer = Writer { identity: identity(name), role, by_hand: name.starts_with("kubectl-edit") };
+    let intents = [
+        ("kubectl-edit", Intent::HandEdit),
+        ("replicator", Intent::Mirror),
+        ("new-owner", Intent::TakeOver),
+        ("", Intent::Routine),
+    ];
+    let intent = intents.into_iter().find(|(word, _)| name.starts_with(word)).unwrap().1;
+    let writer = Writer { identity: identity(name), role, intent };
     let on_overwrite = [("deny", OnOverwrite::Deny), ("warn", OnOverwrite::Warn), ("", OnOverwrite::Keep)];
     ruling(Case {
         author: &author,
@@ -35,6 +42,8 @@ fn ruled(mode: Mode, author: &str, writer: &str, flags: &str) -> Ruling {
         on_overwrite: on_overwrite.into_iter().find(|(word, _)| flags.contains(word)).unwrap().1,
         has_writers: flags.contains("writers"),
         empties: flags.contains("empties"),
+        creates: flags.contains("creates"),
+        grows_a_volume: flags.contains("grows"),
         raises_revision: flags.contains("revision"),
         is_unlocked: flags.contains("unlocked"),
     })
@@ -68,6 +77,14 @@ fn who_may_change_whose_value() {
         ("tool-filled kubectl-replace", "deployer kubectl", "", [Free, Kept, Kept]),
         ("tool-filled kubectl-replace", "deployer kubectl", "empties", [Kept, Kept, Kept]),
         ("filled kubectl", "deployer kubectl", "", [Kept, Kept, Kept]),
+        ("filled operator", "filler kubectl-edit", "creates", [Replaced, Replaced, Replaced]),
+        ("filled operator", "filler kubectl-edit", "creates empties", [Kept, Kept, Kept]),
+        ("filled operator", "filler replicator", "empties", [Replaced, Replaced, Replaced]),
+        ("filled operator", "filler new-owner", "deny", [Replaced, Replaced, Replaced]),
+        ("filled operator", "filler new-owner", "deny empties", [Kept, Kept, Kept]),
+        ("filled operator", "deployer helm", "deny creates", [Kept, Kept, Kept]),
+        ("filled operator", "deployer helm", "grows", [Overridden(LargerVolume); 3]),
+        ("filled operator", "deployer helm", "grows writers", [Kept, Kept, Kept]),
         ("scaled kubectl", "declarer kubectl", "", [Kept, Kept, Kept]),
     ];
     for (author, writer, flags, expected) in table {

@@ -4,7 +4,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::format::{self, Header};
-use super::rules;
 use crate::base::object::Object;
 use crate::fuzz::gzipped;
 
@@ -21,8 +20,8 @@ pub fn fuzz(text: &str) {
     data.insert("holdfast.sha256".into(), format::checksum(&data));
     let data: Value = data.into_iter().map(|(key, bytes)| (key, BASE64_STANDARD.encode(bytes))).collect();
     let Ok(copy) = format::decode(&header, &json!({"data": data})) else { return };
-    let _ = rules::merged(&copy, &copy);
-    let Ok((_, secret)) = format::encode(&copy, "uid", header.saved, header.expires) else { return };
+    let _ = copy.clone().with_values_of(&copy, &copy.fields.iter().collect::<Vec<_>>());
+    let Ok((_, secret)) = format::encode(&copy, "uid", header.saved, header.expires, None) else { return };
     let again = Header::read(&secret).and_then(|header| format::decode(&header, &secret));
     assert!(again.is_ok() || input.get("other").is_some(), "a saved Secret or ConfigMap does not open");
 }

@@ -1,9 +1,10 @@
-//! A copy as a Secret.
+//! A version of a copy as a Secret. The latest has a name that follows from the object, and the others add their time.
 //!
 //! The keys of a Secret or ConfigMap are stored as they are, so that the largest one still fits. Other values go into
 //! one more key, as gzipped JSON. The header is an annotation, and holds no value and no hash of one.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::io::{Read, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -15,7 +16,7 @@ use ring::digest::{self, SHA256};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Cause, Copy, Failure, Target};
+use super::{Cause, Circumstances, Copy, Target, saved_settings};
 use crate::base::json::{MAX_WEIGHT, Parts, Wanted, unfolded_text, weight};
 use crate::base::object::{self, Object};
 use crate::fields::pattern::Shape;
@@ -38,9 +39,12 @@ pub struct Header {
     pub uid: String,
     /// The newest version of the object that this copy knows of.
     pub resource_version: String,
+    /// If it was renewed: the version of the object that first had these values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    since: Option<String>,
     pub namespace_uid: String,
     pub cause: Cause,
-    /// Whether a CREATE gets the values by itself.
+    /// The flag: whether a CREATE gets the values by itself. Only the latest version has it.
     pub returns: bool,
     pub saved: Timestamp,
     pub expires: Timestamp,
@@ -56,46 +60,101 @@ pub struct Header {
     binary_keys: Vec<String>,
     /// What our own keys start with, and no key of the object does.
     prefix: String,
+    #[serde(flatten)]
+    pub circumstances: Circumstances,
 }
+
+/// Neither quotes a value.
+#[derive(Debug)]
+pub enum Unusable {
+    Corrupt(&'static str),
+    TooLarge,
+}
+
+impl fmt::Display for Unusable {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Corrupt(how) => write!(out, "the copy is corrupt: {how}"),
+            Self::TooLarge => out.write_str("the values do not fit into a Secret of 1 MiB"),
+        }
+    }
+}
+
+impl std::error::Error for Unusable {}
 
 pub(super) type Data = BTreeMap<String, Vec<u8>>;
 
-pub fn secret_name(target: &Target) -> String {
+pub fn latest_name(target: &Target) -> String {
     let identity = json!([target.group, target.kind, target.namespace, target.name]).to_string();
     let digest = digest::digest(&SHA256, identity.as_bytes());
     digest.as_ref().iter().take(16).fold("holdfast-copy-".into(), |name, byte| format!("{name}{byte:02x}"))
 }
 
 impl Header {
-    pub fn read(secret: &Value) -> Result<Self, Failure> {
+    pub fn read(secret: &Value) -> Result<Self, Unusable> {
         let header: Option<Self> = secret.annotation(MARK).and_then(|text| serde_json::from_str(text).ok());
-        let header = header.filter(|header| header.v == VERSION && secret_name(&header.target) == secret.name());
-        header.ok_or(Failure::Corrupt("its header cannot be read"))
+        let is_named_so =
+            |header: &Self| [latest_name(&header.target), header.earlier_name()].contains(&secret.name().into());
+        let header = header.filter(|header| header.v == VERSION && header.bytes <= MAX_BYTES && is_named_so(header));
+        header.ok_or(Unusable::Corrupt("its header cannot be read"))
     }
 
     pub fn text(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }
+
+    pub(super) fn since(&self) -> &str {
+        self.since.as_ref().unwrap_or(&self.resource_version)
+    }
+
+    /// With its flag cleared by the sight of an object at that version.
+    pub fn outdated_at(&self, resource_version: &str) -> Self {
+        Self {
+            returns: false,
+            resource_version: resource_version.into(),
+            since: Some(self.since().into()),
+            ..self.clone()
+        }
+    }
+
+    /// The Secret for this version once it is not the latest. `secret` holds its values.
+    pub fn earlier_secret(&self, secret: &Value) -> Value {
+        Self { returns: false, ..self.clone() }.secret(&self.earlier_name(), secret["data"].clone())
+    }
+
+    fn earlier_name(&self) -> String {
+        format!("{}-{}", latest_name(&self.target), self.saved.as_microsecond())
+    }
+
+    fn secret(&self, name: &str, data: Value) -> Value {
+        let metadata =
+            json!({"name": name, "labels": {MARK: self.target.namespace}, "annotations": {MARK: self.text()}});
+        let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "type": MARK, "metadata": metadata});
+        object::set(&mut secret, &["data"], data);
+        secret
+    }
 }
 
+/// As the latest version. `renewed` is the one before it, if that has the same values.
 pub fn encode(
     copy: &Copy,
     namespace_uid: &str,
     saved: Timestamp,
     expires: Timestamp,
-) -> Result<(Header, Value), Failure> {
+    renewed: Option<&Header>,
+) -> Result<(Header, Value), Unusable> {
     let (shape, mut rest) = (Shape::of(&copy.object), copy.object.clone());
     let (mut data, mut binary_keys) = (Data::new(), Vec::new());
     for map in shape.data_maps() {
         for (key, value) in object::remove(&mut rest, &[map]).unwrap_or_default().entries() {
             let bytes =
                 if is_text(shape, map) { Ok(value.text().into()) } else { BASE64_STANDARD.decode(value.text()) };
-            data.insert(key.clone(), bytes.map_err(|_| Failure::Corrupt("a value is not base64"))?);
+            data.insert(key.clone(), bytes.map_err(|_| Unusable::Corrupt("a value is not base64"))?);
             binary_keys.extend((*map == "binaryData").then(|| key.clone()));
         }
     }
     let mut settings = BTreeMap::new();
-    for key in keys::PROTECT_SETTINGS.into_iter().chain([keys::LEDGER, keys::UNLOCK]) {
+    for key in saved_settings().chain([keys::LEDGER, keys::UNLOCK]) {
         settings
             .extend(object::remove(&mut rest, &keys::path(key)).map(|text| (key.to_owned(), text.text().to_owned())));
     }
@@ -108,7 +167,7 @@ pub fn encode(
         data.insert(format!("{prefix}json.gz"), packed(&other_fields, &rest)?);
     }
     let bytes = data.values().map(Vec::len).sum();
-    match MAX_BYTES.checked_sub(bytes).ok_or(Failure::TooLarge)? {
+    match MAX_BYTES.checked_sub(bytes).ok_or(Unusable::TooLarge)? {
         // A full Secret has only its length to show damage.
         room if room < digest::SHA256_OUTPUT_LEN => {}
         _ => _ = data.insert(format!("{prefix}sha256"), checksum(&data)),
@@ -120,6 +179,7 @@ pub fn encode(
         api_version: copy.object.api_version().into(),
         uid: copy.object.uid().into(),
         resource_version: copy.object.resource_version().into(),
+        since: renewed.map(|renewed| renewed.since().into()),
         namespace_uid: namespace_uid.into(),
         cause: copy.cause,
         returns: copy.cause == Cause::Deleted,
@@ -131,19 +191,16 @@ pub fn encode(
         settings,
         binary_keys,
         prefix,
+        circumstances: copy.circumstances.clone(),
     };
     let data: Map<String, Value> =
         data.into_iter().map(|(key, bytes)| (key, BASE64_STANDARD.encode(bytes).into())).collect();
-    let metadata = json!({
-        "name": secret_name(&copy.target),
-        "labels": {MARK: copy.target.namespace},
-        "annotations": {MARK: header.text()},
-    });
-    Ok((header, json!({"apiVersion": "v1", "kind": "Secret", "type": MARK, "metadata": metadata, "data": data})))
+    let secret = header.secret(&latest_name(&copy.target), data.into());
+    Ok((header, secret))
 }
 
-pub fn decode(header: &Header, secret: &Value) -> Result<Copy, Failure> {
-    let changed = || Failure::Corrupt("its data is not what was saved");
+pub fn decode(header: &Header, secret: &Value) -> Result<Copy, Unusable> {
+    let changed = || Unusable::Corrupt("its data is not what was saved");
     let data =
         secret["data"].entries().map(|(key, text)| Some((key.clone(), BASE64_STANDARD.decode(text.text()).ok()?)));
     let mut data: Data = data.collect::<Option<_>>().ok_or_else(changed)?;
@@ -185,7 +242,13 @@ pub fn decode(header: &Header, secret: &Value) -> Result<Copy, Failure> {
     if fields.len() != header.field_count {
         return Err(changed());
     }
-    Ok(Copy { target: header.target.clone(), cause: header.cause, fields, object })
+    Ok(Copy {
+        target: header.target.clone(),
+        cause: header.cause,
+        fields,
+        object,
+        circumstances: header.circumstances.clone(),
+    })
 }
 
 fn is_text(shape: Shape, map: &str) -> bool {
@@ -205,10 +268,10 @@ pub(super) fn checksum(data: &Data) -> Vec<u8> {
     context.finish().as_ref().to_vec()
 }
 
-fn packed(fields: &[&String], object: &Value) -> Result<Vec<u8>, Failure> {
+fn packed(fields: &[&String], object: &Value) -> Result<Vec<u8>, Unusable> {
     let text = format!(r#"{{"fields":{},"object":{}}}"#, json!(fields), unfolded_text(object));
     if text.len() as u64 > MAX_UNPACKED_BYTES {
-        return Err(Failure::TooLarge);
+        return Err(Unusable::TooLarge);
     }
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     // Writing to memory cannot fail.

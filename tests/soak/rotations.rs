@@ -1,37 +1,16 @@
 //! Deployers, fillers and a deleter race over two replicas that are killed and restarted.
 
-mod support;
-
-use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use support::*;
+use crate::relay::Relay;
+use crate::support::*;
 
 const WRITES: usize = 10_000;
 const SECRETS: usize = 4;
 /// One more, which is deleted and created again.
 const RECREATED: usize = SECRETS;
 const DEADLINE: Duration = Duration::from_secs(900);
-
-/// Stands in for the Service: each connection goes to the next replica that accepts it. The API server keeps separate
-/// connections for its two webhooks, so a DELETE and the CREATE after it often reach different replicas.
-fn balance(listener: &TcpListener, ports: [u16; 2]) {
-    for (turn, client) in listener.incoming().flatten().enumerate() {
-        let Some(replica) =
-            (0..2).find_map(|offset| TcpStream::connect(("127.0.0.1", ports[(turn + offset) % 2])).ok())
-        else {
-            continue;
-        };
-        for (mut from, mut to) in [(client.try_clone().unwrap(), replica.try_clone().unwrap()), (replica, client)] {
-            std::thread::spawn(move || {
-                let _ = to.set_nodelay(true);
-                let _ = std::io::copy(&mut from, &mut to);
-                let _ = to.shutdown(Shutdown::Both);
-            });
-        }
-    }
-}
 
 fn path(index: usize) -> String {
     format!("/api/v1/namespaces/{{ns}}/secrets/s{index}")
@@ -68,7 +47,8 @@ fn recreate(deployer: &Rest, filler: &Rest, goes_on: impl Fn() -> bool) -> usize
     let until = |done: &[u16], attempt: &dyn Fn() -> u16| {
         let status = std::iter::repeat_with(attempt)
             .find(|status| {
-                *status != 500 || {
+                // A 403 says that the replica went away between the two webhooks.
+                ![403, 500].contains(status) || {
                     pause(0.02);
                     false
                 }
@@ -121,9 +101,8 @@ fn record_history(api: &Rest, mut version: String) -> [Vec<String>; SECRETS + 1]
 #[test]
 fn no_value_is_lost_and_no_rotation_dropped() {
     let plane = Plane::start(&[]);
-    let (listener, ports) = (TcpListener::bind("127.0.0.1:0").unwrap(), [free_port(), free_port()]);
-    let url = format!("https://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || balance(&listener, ports));
+    let ports = [free_port(), free_port()];
+    let url = Relay::to(ports.into()).url;
     let mut replicas = ports.map(|port| Server::new(&plane.dir, port, &["--advertise-url", &url]));
     replicas.iter_mut().for_each(Server::start);
     await_webhooks(&plane);
@@ -141,7 +120,7 @@ fn no_value_is_lost_and_no_rotation_dropped() {
     let (started, passed, turns) = (Instant::now(), AtomicUsize::new(0), AtomicUsize::new(0));
     let goes_on = || passed.load(SeqCst) < WRITES && started.elapsed() < DEADLINE;
     let count = |status: u16| {
-        assert!([200, 409, 500].contains(&status), "a write ended in {status}");
+        assert!([200, 403, 409, 500].contains(&status), "a write ended in {status}");
         passed.fetch_add(usize::from(status == 200), SeqCst);
         status == 200
     };

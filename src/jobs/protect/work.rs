@@ -1,0 +1,75 @@
+//! The mutating webhook: puts stored values back, keeps the ledger and `managedFields` true, and asks for copies.
+
+use super::apply;
+use super::decide::{Plan, Ruling};
+use super::input::{Change, Context, Kind, Leaving, Source, Webhook, Writer};
+use super::report::{Verdict, messages};
+use crate::admission::{Response, Review};
+use crate::base::json::Document;
+use crate::fields::Draft;
+use crate::settings::protect::{Mode, OnDelete};
+use crate::settings::{self, keys};
+
+pub fn work(review: Review<Document>, context: Context<'_>) -> Verdict {
+    match Change::read(review, context, Webhook::Mutating) {
+        Err(answer) => (*answer).into(),
+        Ok(change) if change.was_judged() => Response::allow().into(),
+        Ok(change) if change.policy.observes => judge(&change).observed(),
+        Ok(change) => judge(&change),
+    }
+}
+
+fn judge(change: &Change<'_>) -> Verdict {
+    if change.kind == Kind::Delete { judge_delete(change) } else { judge_write(change) }
+}
+
+fn judge_write(change: &Change<'_>) -> Verdict {
+    let stored_problems = match settings::vet(&change.policy.settings.problems, &change.incoming, &change.stored) {
+        Ok(warnings) => warnings,
+        Err(problems) => return Response::refuse(&format!("{problems}. Correct the setting and apply again")).into(),
+    };
+    let Some((history, fields)) = change.history() else { return unjudged(change) };
+    let writer = Writer::of(change, &history);
+    let plan = Plan::make(change, &history, &writer, fields);
+
+    let denied = plan.ruled(Ruling::Denied);
+    if !denied.is_empty() {
+        return messages::denied_overwrite(&plan, &denied);
+    }
+    match apply::patch(&plan) {
+        Err(rejection) => messages::rejected(change, rejection),
+        Ok(patch) => {
+            let verdict = Verdict::from(Response::allow().with_patch(patch)).with_warnings(stored_problems);
+            messages::tell_rulings(verdict, &plan)
+                .with_warnings(messages::remarks(&plan))
+                .with_task(change, apply::copy_task(&plan))
+        }
+    }
+}
+
+/// Its answer has no patch, which the API server would take for a failure.
+fn judge_delete(change: &Change<'_>) -> Verdict {
+    if change.policy.settings.mode == Mode::Disabled {
+        return Verdict::from(Response::allow()).with_task(change, apply::note(change));
+    }
+    let Some((history, fields)) = change.history() else { return messages::too_many_fields(change) };
+    let writer = Writer::of(change, &history);
+    let plan = Plan::make(change, &history, &writer, fields);
+    if change.policy.on_delete() == OnDelete::Deny {
+        return messages::denied_delete(change, &plan.ruled(Ruling::Denied));
+    }
+    messages::tell_rulings(Response::allow().into(), &plan).with_task(change, apply::copy_task(&plan))
+}
+
+/// The fields are too many to judge. Switching protection off has to work all the same, and so does a finalizer.
+fn unjudged(change: &Change<'_>) -> Verdict {
+    if change.policy.settings.mode != Mode::Disabled && change.leaving != Some(Leaving::LetThrough) {
+        return messages::too_many_fields(change);
+    }
+    let mut result = Draft::of(&change.incoming);
+    result.set_key(
+        keys::LEDGER,
+        keys::get(&change.stored, keys::LEDGER).filter(|_| change.policy.source != Source::Ending),
+    );
+    Verdict::from(Response::allow().with_patch(result.patch())).with_task(change, apply::note(change))
+}

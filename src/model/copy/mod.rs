@@ -1,0 +1,187 @@
+//! Copies of guarded values. Those of one object are its history: each save adds a version, and none is ever changed.
+//!
+//! `format` is a version as a Secret. `history` says what a save adds, and when values come back by themselves. `room`
+//! says what has to go for it.
+
+mod format;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
+mod history;
+mod room;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use format::{Header, MARK, Unusable, decode, encode, latest_name};
+#[cfg(any(test, fuzzing))]
+pub use fuzz::fuzz;
+pub use history::{Placing, Seen, Sighting, in_order};
+pub use room::{Limits, Room};
+
+use crate::base::json::{Parts, Wanted, holds_folds, unfolded_text};
+use crate::base::kind::Kind;
+use crate::base::object::{self, Object};
+use crate::fields::pattern::Shape;
+use crate::fields::{Finder, Pair, wanted_for, with_values_of};
+use crate::settings::assigned::Assigned;
+use crate::settings::keys;
+
+/// The object that a copy belongs to, whichever version of the API names it and however often it is created.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Target {
+    pub group: String,
+    pub kind: String,
+    /// Empty for a cluster-scoped object.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Target {
+    pub fn of(object: &Value, namespace: &str) -> Self {
+        let (group, kind, name) = (object.group().into(), object.kind().into(), object.name().into());
+        Self { group, kind, namespace: namespace.into(), name }
+    }
+
+    pub fn named(kind: &Kind, namespace: &str, name: &str) -> Self {
+        let namespace = if kind.namespaced { namespace } else { "" };
+        Self { group: kind.group().into(), kind: kind.name.to_string(), namespace: namespace.into(), name: name.into() }
+    }
+
+    /// `secret/license`, or `widget.example.com/main`.
+    pub fn reference(&self) -> String {
+        object::qualified_reference(&self.group, &self.kind, &self.name)
+    }
+
+    /// For a hint that works when it is pasted.
+    pub fn arguments(&self) -> String {
+        crate::base::text::object_arguments(&self.reference(), &[], &self.namespace)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq)]
+#[serde(rename_all = "lowercase")]
+pub enum Cause {
+    Deleted,
+    Overwritten,
+}
+
+/// Not `Debug`: it holds Secret values.
+#[derive(Clone, PartialEq)]
+pub struct Copy {
+    pub target: Target,
+    pub cause: Cause,
+    /// The names of the saved fields, sorted.
+    pub fields: Vec<String>,
+    /// The object, cut down to those fields, its identity and its settings.
+    pub object: Value,
+    pub circumstances: Circumstances,
+}
+
+/// How a copy came to be saved. The first copies of format 1 say none of this.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Circumstances {
+    /// Who deleted or overwrote the values.
+    pub writer: String,
+    /// The plural of the object's kind.
+    pub resource: String,
+    /// The object's controller as `controller_of` gives it. `None` if that is not known.
+    pub controller: Option<String>,
+    /// No setting asked for this copy, so it may make room for another.
+    pub by_default: bool,
+    /// The delete looked meant, so the values come back only if this user, who deleted them, creates the object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub only_to: Option<String>,
+    /// The object may be created again before its Protection is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protection: Option<SavedEntry>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub struct SavedEntry {
+    name: String,
+    settings: BTreeMap<String, String>,
+}
+
+impl SavedEntry {
+    pub fn of(assigned: &Assigned) -> Self {
+        let settings = saved_settings().filter_map(|key| Some((key.to_owned(), assigned.get(key)?.to_owned())));
+        Self { name: assigned.protection.clone(), settings: settings.collect() }
+    }
+
+    pub fn assigned(&self) -> Assigned {
+        let settings = saved_settings().filter_map(|key| Some((key, self.settings.get(key)?.clone())));
+        Assigned { protection: self.name.clone(), settings: settings.collect(), ..Assigned::default() }
+    }
+}
+
+/// The labels and annotations that outlive a delete.
+pub fn saved_settings() -> impl Iterator<Item = &'static str> {
+    keys::PROTECT_SETTINGS.into_iter().chain([keys::GENERATED])
+}
+
+/// `group/kind/name`, or empty. Unlike a uid, this is the same after the controller's object was created again.
+pub fn controller_of(object: &Value) -> String {
+    object.controller().map_or_else(String::new, |owner| [owner.group(), owner.kind(), owner["name"].text()].join("/"))
+}
+
+/// Whether Kubernetes itself issues this field for one account's uid, so that a saved value would be a dead one.
+pub fn belongs_to_an_account(object: &Value, field: &str) -> bool {
+    Shape::of(object) == Shape::Secret
+        && object["type"] == "kubernetes.io/service-account-token"
+        && matches!(field, "data.token" | "data.ca.crt" | "data.namespace")
+}
+
+impl Copy {
+    pub fn has_the_values_of(&self, other: &Self) -> bool {
+        self.fields == other.fields && self.values() == other.values()
+    }
+
+    fn values(&self) -> String {
+        let mut values = self.object.clone();
+        for key in ["uid", "resourceVersion"] {
+            object::remove(&mut values, &["metadata", key]);
+        }
+        for key in saved_settings().chain([keys::LEDGER, keys::UNLOCK]) {
+            object::remove(&mut values, &keys::path(key));
+        }
+        for map in ["labels", "annotations"] {
+            if values["metadata"][map].entries().next().is_none() {
+                object::remove(&mut values, &["metadata", map]);
+            }
+        }
+        unfolded_text(&values)
+    }
+
+    /// Those of `names` that `object` should get back.
+    pub fn differing<'n>(&self, names: &'n [String], object: &Value) -> Vec<&'n String> {
+        let mut finder = Finder::new(Pair::new(&self.object, object), Shape::of(object));
+        let alive = names.iter().filter(|name| !belongs_to_an_account(object, name));
+        alive.filter(|name| finder.named(name).is_none_or(|field| field.values.changed())).collect()
+    }
+
+    /// This copy, with the values that `earlier` has of `names`.
+    pub fn with_values_of(self, earlier: &Self, names: &[&String]) -> Result<Self, Unusable> {
+        let mut fields: Vec<String> = self.fields.iter().chain(names.iter().copied()).cloned().collect();
+        fields.sort();
+        fields.dedup();
+        let (source, target) = (opened_at(names, &earlier.object)?, opened_at(names, &self.object)?);
+        let object = with_values_of(&source, names.iter().copied(), &target);
+        Ok(Self { fields, object, ..self })
+    }
+}
+
+/// The whole object, with no fold on the way to the named fields.
+fn opened_at<'o>(names: &[&String], object: &'o Value) -> Result<Cow<'o, Value>, Unusable> {
+    if !holds_folds(object) {
+        return Ok(Cow::Borrowed(object));
+    }
+    let named = names.iter().filter_map(|name| wanted_for(name, Shape::of(object)));
+    let parts = Parts::new(named.chain([Wanted::new(&[], 1), Wanted::new(&["metadata"], 2)]).collect());
+    parts.read(&unfolded_text(object)).map(Cow::Owned).map_err(|_| Unusable::TooLarge)
+}
