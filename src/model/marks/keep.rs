@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::certificates::Material;
+use super::certificates::{Authorities, Material};
 use super::checksums::starts_new_pods;
 use super::hashes::rehashed;
 use super::pairing::MIN_DISTINCTIVE_BYTES;
@@ -159,6 +159,12 @@ fn new_uses(write: &MarkedWrite<'_>, shape: Shape, swaps: &Swaps) -> Result<Vec<
     found.into_iter().collect()
 }
 
+/// Of the certificates in these marked fields.
+pub fn authorities<'v>(shape: Shape, fields: impl Iterator<Item = (&'v Mark, &'v Value)>) -> Authorities {
+    let certificates = fields.filter(|(mark, _)| mark.is == Generated::Certificate);
+    Material::of(certificates.filter_map(|(mark, value)| Encoding::of(shape, mark).read(value))).authorities()
+}
+
 /// The certificates and keys of an object stay or land together.
 fn set_outcome(write: &MarkedWrite<'_>, fields: &[MarkedField<'_>]) -> Result<Outcome, Misfit> {
     let members: Vec<&MarkedField<'_>> =
@@ -183,12 +189,10 @@ fn set_outcome(write: &MarkedWrite<'_>, fields: &[MarkedField<'_>]) -> Result<Ou
     }
     let mut has_new_neighbour = false;
     each_field(write.incoming, &mut |path, value| {
+        let is_replaced = path.find(write.stored).is_some_and(|stored| stored != value);
         let is_marked = || fields.iter().any(|field| field.mark.path == *path);
         let material = || Material::of(Encoding::at(Shape::of(write.incoming), path).read(value));
-        has_new_neighbour |= path.keys()[0] == "data"
-            && path.find(write.stored) != Some(value)
-            && !is_marked()
-            && !material().is_empty();
+        has_new_neighbour |= is_replaced && !is_marked() && !material().is_empty();
     });
     match renewal(&Member { set, stored: &stored, offered: &offered, has_new_neighbour }, write.set) {
         Ok(renewal) => Ok(renewal.map_or(Outcome::Stays, Outcome::Renewed)),

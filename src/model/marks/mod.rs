@@ -23,6 +23,6 @@ mod text;
 mod tokens;
 
 pub use certificates::Authorities;
-pub use keep::{Kept, MarkedWrite, Misfit, Outcome, keep};
+pub use keep::{Kept, MarkedWrite, Misfit, Outcome, authorities, keep};
 pub use make::{MarkOptions, Marked, Unkept, mark};
 pub use renewal::{Renewal, SetHistory};

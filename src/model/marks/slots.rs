@@ -81,8 +81,8 @@ pub fn is_number(word: &[u8]) -> bool {
 
 /// Whether a person might have typed it: `postgres`, `maxConnections`, `max_payload`. Some random words pass too.
 pub fn reads_like_a_word(word: &[u8]) -> bool {
-    let capitals = word.windows(2).filter(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()).count();
-    !word.iter().any(u8::is_ascii_digit) && capitals * 6 <= word.len()
+    let capitals = word.iter().filter(|c| c.is_ascii_uppercase()).count();
+    !word.iter().any(u8::is_ascii_digit) && (capitals <= 1 + word.len() / 8 || !word.iter().any(u8::is_ascii_lowercase))
 }
 
 pub fn uuids(text: &[u8]) -> impl Iterator<Item = Span> {

@@ -62,10 +62,12 @@ impl Look {
 pub fn place(stored: &[u8], incoming: &[u8], tokens: &[Token]) -> Result<Vec<Placed>, Unplaced> {
     let mut by_look: BTreeMap<Look, Vec<Token>> = BTreeMap::new();
     tokens.iter().for_each(|token| by_look.entry(Look::new(token.form, token.length)).or_default().push(*token));
-    let mut search = Search { stored, incoming, found: Vec::new() };
+    let has_free_words = by_look.contains_key(&Look::new(Form::Word, None));
+    let mut search = Search { stored, incoming, has_free_words, found: Vec::new(), explained: Vec::new() };
     for (look, tokens) in &by_look {
         let chosen = search.choose(*look, tokens)?;
         search.add(*look, &chosen);
+        search.explain(*look);
     }
     let occurrences: Vec<Occurrence> = search.found.iter().map(|(occurrence, _)| occurrence.clone()).collect();
     let mut partners = pair(stored, incoming, &occurrences).map_err(|_| Unplaced::Ambiguous)?;
@@ -78,14 +80,27 @@ pub fn place(stored: &[u8], incoming: &[u8], tokens: &[Token]) -> Result<Vec<Pla
 struct Search<'a> {
     stored: &'a [u8],
     incoming: &'a [u8],
+    /// Some token has no fixed length, so its stored value may have that of any other.
+    has_free_words: bool,
     /// In order.
     found: Vec<(Occurrence, Look)>,
+    /// The stored spans that are taken for tokens of the looks so far, in order.
+    explained: Vec<Span>,
 }
 
 impl<'a> Search<'a> {
     fn add(&mut self, look: Look, tokens: &[Vec<Span>]) {
         self.found.extend(tokens.iter().flatten().map(|span| (Occurrence { span: span.clone(), form: look.0 }, look)));
         self.found.sort_by_key(|(occurrence, _)| occurrence.span.start);
+    }
+
+    /// A part of a stored key or of a word in base64 is no shorter token.
+    fn explain(&mut self, look: Look) {
+        let present = values(self.incoming, look);
+        let spans = look.candidates(self.stored, &self.explained).into_iter().flatten();
+        let is_gone = |span: &Span| look.is_known_by_value() && !present.contains(&self.stored[span.clone()]);
+        self.explained.extend(spans.filter(is_gone).collect::<Vec<_>>());
+        self.explained.sort_unstable_by_key(|span| span.start);
     }
 
     fn value(&self, occurrences: &[Span]) -> &'a [u8] {
@@ -110,7 +125,18 @@ impl<'a> Search<'a> {
         if let Some(places) = places(tokens, candidates.len()) {
             let marked: Vec<Vec<Span>> = places.into_iter().filter_map(|at| candidates.get(at).cloned()).collect();
             let unchanged: Vec<&Vec<Span>> = marked.iter().filter(|candidate| !is_new(candidate)).collect();
-            // Otherwise the lines were put in another order since the mark was made.
+            // Lines may have been put in another order since the mark was made.
+            let length = |candidate: &Vec<Span>| self.value(candidate).len();
+            let shortest = marked.iter().map(length).min().unwrap_or_default();
+            let is_likelier = |other: &Vec<Span>| {
+                look.0 != Form::Line
+                    && shortest < MIN_DISTINCTIVE_BYTES
+                    && length(other) > shortest + 1
+                    && is_random(other)
+            };
+            if new.iter().any(|other| is_likelier(other) && !marked.contains(other)) {
+                return Err(Unplaced::Ambiguous);
+            }
             if unchanged.is_empty() || new.len() + unchanged.len() == marked.len() {
                 return Ok(marked);
             }
@@ -125,9 +151,13 @@ impl<'a> Search<'a> {
             new = self.with_a_partner(look, new)?;
             return if new.len() == tokens.len() { Ok(new) } else { Err(Unplaced::Ambiguous) };
         }
+        if new.len() == tokens.len() && self.has_free_words && look.1.0.is_some() {
+            return Ok(new);
+        }
         // Fewer are new if a render is applied again with an edit. But then none of the stored ones is gone.
         let counts = |value: &[u8]| new.len() < tokens.len() || !reads_like_a_word(value);
-        let vanished = self.vanished(look, &[]).into_iter().filter(|span| counts(&self.stored[span.clone()]));
+        let vanished =
+            self.vanished(look, &self.explained).into_iter().filter(|span| counts(&self.stored[span.clone()]));
         if vanished.count() > new.len() { Err(Unplaced::Missing) } else { Ok(new) }
     }
 
@@ -136,7 +166,8 @@ impl<'a> Search<'a> {
         trial.add(look, &candidates);
         let occurrences: Vec<Occurrence> = trial.found.into_iter().map(|(occurrence, _)| occurrence).collect();
         let partners = pair(self.stored, self.incoming, &occurrences).map_err(|_| Unplaced::Ambiguous)?;
-        let paired = occurrences.iter().zip(partners).filter(|(_, partner)| partner.is_some());
+        let fits = |partner: &Span| look.1.0.is_none_or(|length| length == partner.len());
+        let paired = occurrences.iter().zip(partners).filter(|(_, partner)| partner.as_ref().is_some_and(fits));
         let paired: HashSet<usize> = paired.map(|(occurrence, _)| occurrence.span.start).collect();
         candidates.retain(|spans| spans.iter().any(|span| paired.contains(&span.start)));
         Ok(candidates)

@@ -1,0 +1,80 @@
+//! Charts are functions of a seeded source of randomness here, and a sync is `keep` with its outcomes applied.
+
+mod certificates;
+mod making;
+mod tokens;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::base::object::{self, Object};
+use crate::settings::marks::{MarkPath, Marks};
+
+const LETTERS_AND_DIGITS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+const OPTIONS: MarkOptions<'_> = MarkOptions { digest_key: Some(b"key"), steadies_hashes: true };
+
+/// SplitMix64.
+struct Random(u64);
+
+impl Random {
+    fn below(&mut self, limit: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (mixed ^ (mixed >> 31)) as usize % limit
+    }
+
+    fn of(&mut self, alphabet: &str, length: usize) -> String {
+        (0..length).map(|_| alphabet.as_bytes()[self.below(alphabet.len())] as char).collect()
+    }
+
+    fn word(&mut self, length: usize) -> String {
+        self.of(LETTERS_AND_DIGITS, length)
+    }
+}
+
+fn secret(name: &str, data: &[(&str, &str)]) -> Value {
+    let data: Value = data.iter().map(|(key, text)| (*key, BASE64_STANDARD.encode(text))).collect();
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": "shop"}, "data": data})
+}
+
+fn text(secret: &Value, key: &str) -> String {
+    String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].text()).unwrap()).unwrap()
+}
+
+fn marked(renders: &[Vec<Value>]) -> Vec<Marked> {
+    mark(&renders.iter().map(|render| render.iter().collect()).collect::<Vec<_>>(), OPTIONS)
+}
+
+/// Of a chart with one object, as they come back from their annotation.
+fn marks_of(renders: &[Value]) -> Marks {
+    let marked = marked(&renders.iter().map(|render| vec![render.clone()]).collect::<Vec<_>>()).remove(0);
+    assert_eq!(marked.unkept, [], "{renders:?}");
+    Marks::parse(&marked.marks.to_string()).unwrap()
+}
+
+fn write<'a>(stored: &'a Value, incoming: &'a Value, marks: &'a Marks) -> MarkedWrite<'a> {
+    MarkedWrite { stored, incoming, marks, released: &[], is_reloaded: true, set: SetHistory::default() }
+}
+
+/// The object after the write.
+fn applied(write: MarkedWrite<'_>) -> Result<Value, Misfit> {
+    let mut result = write.incoming.clone();
+    for Kept { path, outcome } in keep(write)? {
+        let value = match outcome {
+            Outcome::Stays => path.find(write.stored).unwrap().clone(),
+            Outcome::Merged(value) => value,
+            Outcome::Lands | Outcome::Rotated | Outcome::Renewed(_) => continue,
+        };
+        match path.find_mut(&mut result) {
+            Some(field) => *field = value,
+            None => object::set(&mut result, &path.keys(), value),
+        }
+    }
+    Ok(result)
+}
+
+fn key(name: &str) -> MarkPath {
+    MarkPath::of_keys(&["data", name])
+}
