@@ -137,7 +137,7 @@ fn word_at(texts: [&[u8]; 2], at: [usize; 2], shared: usize) -> Option<[Span; 2]
         let [left, right] = [0, 1].map(|side| texts[side][spans[side].clone()].split(|c| !c.is_ascii_alphanumeric()));
         let (mut pairs, lengths) = (left.clone().zip(right.clone()), |parts| Iterator::map(parts, <[u8]>::len));
         let padding = texts[0][spans[0].end..].iter().take(2).take_while(|c| **c == b'=').count();
-        let is_padded = padding > 0 && (spans[0].len() + padding) % 4 == 0;
+        let is_padded = padding > 0 && (spans[0].len() + padding).is_multiple_of(4);
         spans[0].len() == spans[1].len()
             && (is_padded || !lengths(left).eq(lengths(right)) || pairs.all(|(left, right)| left != right))
     };

@@ -7,6 +7,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod certificates;
+mod changing;
 mod checksums;
 mod compare;
 mod digest;
@@ -14,6 +15,7 @@ mod hashes;
 mod keep;
 mod make;
 mod pairing;
+mod passwords;
 mod renewal;
 mod sets;
 mod slots;

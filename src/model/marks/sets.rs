@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::certificates::{Issued, Material, PrivateKey};
-use super::make::Changing;
+use super::changing::{Changing, holds_bundles};
 use crate::base::object::Object;
 use crate::base::text::fingerprint;
 use crate::settings::marks::CertificateSet;
@@ -112,11 +112,6 @@ pub fn sets(objects: &[&Value], changing: &[Changing]) -> BTreeMap<usize, Result
         }
     }
     found
-}
-
-/// The API server trusts a webhook by these. It calls no webhook for a webhook's own configuration.
-pub fn holds_bundles(object: &Value) -> bool {
-    matches!(object.group(), "admissionregistration.k8s.io" | "apiregistration.k8s.io" | "apiextensions.k8s.io")
 }
 
 /// By object. A key that has no certificate is left out: it may encrypt something, and is never renewed.

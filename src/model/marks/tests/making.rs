@@ -55,6 +55,14 @@ fn what_cannot_be_kept_is_left_alone_with_its_reason() {
 }
 
 #[test]
+fn a_secrets_note_of_the_time_is_marked_even_if_the_renders_agree_on_it() {
+    let secret = secret("app", &[("made", "2026-01-02T03:04:05Z"), ("expires", "2027-01-02T03:04:05Z")]);
+    let marked =
+        mark(&[vec![&secret], vec![&secret]], MarkOptions { now: "2026-01-02T03:04:06Z".parse().ok(), ..OPTIONS });
+    assert_eq!(marked[0].marks.to_string(), r#"{"v":1,"marks":[{"path":["data","made"],"is":"value"}]}"#);
+}
+
+#[test]
 fn a_checksum_stands_for_what_is_used_or_else_for_all_that_is_generated() {
     let checksum = |uses: &str, level: &str| {
         let chart = |random: &mut Random| {

@@ -12,7 +12,7 @@ use crate::base::object::{self, Object};
 use crate::settings::marks::{MarkPath, Marks};
 
 const LETTERS_AND_DIGITS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
-const OPTIONS: MarkOptions<'_> = MarkOptions { digest_key: Some(b"key"), steadies_hashes: true };
+const OPTIONS: MarkOptions<'_> = MarkOptions { digest_key: Some(b"key"), steadies_hashes: true, now: None };
 
 /// SplitMix64.
 struct Random(u64);
