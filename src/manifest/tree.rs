@@ -55,7 +55,7 @@ enum Shape {
     /// `<<`, which is text anywhere but as a key.
     Merge,
     List(Vec<Node>),
-    /// Charts repeat keys, and kubectl takes the last.
+    /// Sorted by key. Charts repeat keys, and kubectl takes the last.
     Map(Vec<(String, Node)>),
 }
 
@@ -79,7 +79,10 @@ impl Node {
     pub fn child(&self, key: &str) -> Option<&Self> {
         match &*self.shape {
             Shape::List(items) => items.get(key.parse::<usize>().ok()?),
-            Shape::Map(entries) => entries.iter().rfind(|(known, _)| known == key).map(|(_, value)| value),
+            Shape::Map(entries) => {
+                let up_to_key = &entries[..entries.partition_point(|(known, _)| known.as_str() <= key)];
+                up_to_key.last().filter(|(known, _)| known == key).map(|(_, value)| value)
+            }
             Shape::Scalar(_) | Shape::Merge => None,
         }
     }
@@ -192,6 +195,7 @@ impl Builder {
                 Err(problem) => _ = self.tree.unsendable.get_or_insert(Broken { line: key.line, problem }),
             }
         }
+        entries.sort_by(|(one, _), (other, _)| one.cmp(other));
         Ok(Shape::Map(entries))
     }
 

@@ -37,8 +37,8 @@ impl Patience {
     };
 
     pub async fn send(self, transport: Client, request: Request<Body>) -> Answer {
-        let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
-        let is_stream = path.ends_with("/log") || query.split('&').any(|pair| pair == "watch=true");
+        let is_watch = request.uri().query().unwrap_or_default().split('&').any(|pair| pair == "watch=true");
+        let is_stream = is_watch || pod_subresource(&request) == Some("log");
         let call = async {
             let (head, body) = self.attempts(transport, request)?.await?.into_parts();
             let body = if is_stream && head.status.is_success() { body } else { self.read(body).await?.into() };
@@ -50,7 +50,7 @@ impl Patience {
 
     fn attempts(self, transport: Client, request: Request<Body>) -> Result<BoxFuture<'static, Answer>, BoxError> {
         // There a 503 says that the Pod does not answer.
-        let retries = if request.uri().path().contains("/proxy/") { 0 } else { RETRIES };
+        let retries = if pod_subresource(&request) == Some("proxy") { 0 } else { RETRIES };
         let policy = RetryPolicy::new(self.longest_pause / 8, self.longest_pause, retries, true)?;
         let attempt = tower::service_fn(move |request| {
             let transport = transport.clone();
@@ -66,6 +66,11 @@ impl Patience {
         }
         Ok(bytes)
     }
+}
+
+fn pod_subresource(request: &Request<Body>) -> Option<&str> {
+    let mut segments = request.uri().path().strip_prefix("/api/v1/namespaces/")?.split('/');
+    segments.nth(1).filter(|resource| *resource == "pods").and(segments.nth(1))
 }
 
 async fn within<T>(deadline: Duration, answer: impl Future<Output = T>) -> Result<T, Error> {
@@ -109,7 +114,12 @@ mod tests {
     #[tokio::test]
     async fn only_a_server_that_is_busy_or_away_is_asked_again() {
         let patience = Patience { longest_pause: Duration::from_millis(1), ..Patience::USUAL };
-        let cases = [("/api", 429, 11), ("/api", 503, 11), ("/api", 500, 1), ("/pods/a:80/proxy/metrics", 503, 1)];
+        let cases = [
+            ("/api", 429, 11),
+            ("/api/v1/namespaces/proxy/pods/proxy", 503, 11),
+            ("/api", 500, 1),
+            ("/api/v1/namespaces/n/pods/a:80/proxy/metrics", 503, 1),
+        ];
         for (target, code, expected) in cases {
             let calls = Arc::new(AtomicU32::new(0));
             let counted = calls.clone();
