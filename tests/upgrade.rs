@@ -12,7 +12,17 @@ fn previous_manifests() -> String {
     format!("{}/previous/manifests", std::env::var("CLUSTER_IMAGES").unwrap())
 }
 
-/// Fails if a write fails, or a re-apply brings back anything older than the last rotation. Returns that one's number.
+/// A Protection names it.
+fn named(value: &str) -> Value {
+    plain_secret().named("named").holding("license", value)
+}
+
+fn kept(name: &str, value: &str) -> Value {
+    secret("write-once").named(name).setting("on-delete", "keep").holding("license", value)
+}
+
+/// Fails if a write fails, an overwrite lands, or a re-apply brings back anything older than the last rotation. Returns
+/// that one's number.
 fn under_traffic(ns: &Namespace, upgrade: impl FnOnce()) -> usize {
     struct Stop<'a>(&'a AtomicBool);
     impl Drop for Stop<'_> {
@@ -34,6 +44,19 @@ fn under_traffic(ns: &Namespace, upgrade: impl FnOnce()) -> usize {
         assert_eq!(status, 200, "{answer}");
         rotated.fetch_add(1, SeqCst);
     };
+    let overwrite_named = || {
+        let (status, stored) = deployer.apply(&LICENSE.replace("license", "named"), "helm", &named("other"));
+        assert_eq!((status, unb64(&stored["data"]["license"])), (200, REAL.into()), "{stored}");
+    };
+    // As a hook does it. Each delete must be saved, and each create get the copy.
+    let recreate = || {
+        let path = LICENSE.replace("license", "hook");
+        let (status, answer) = deployer.call("DELETE", &path, "json", &Value::Null);
+        assert_eq!(status, 200, "{answer}");
+        let (status, stored) = deployer.apply(&path, "helm", &kept("hook", "other"));
+        assert_eq!((status, unb64(&stored["data"]["license"])), (201, REAL.into()), "{stored}");
+        pause(0.5);
+    };
     let reapply = || {
         let acknowledged = rotated.load(SeqCst);
         let (status, stored) = deployer.apply(LICENSE, "kustomize-controller", &placeholder("filled"));
@@ -45,6 +68,8 @@ fn under_traffic(ns: &Namespace, upgrade: impl FnOnce()) -> usize {
     std::thread::scope(|scope| {
         scope.spawn(|| repeat(&rotate));
         scope.spawn(|| repeat(&reapply));
+        scope.spawn(|| repeat(&overwrite_named));
+        scope.spawn(|| repeat(&recreate));
         let _stop = Stop(&is_over);
         pause(2.0);
         upgrade();
@@ -65,7 +90,8 @@ fn upgrades(
         own.list("pods").iter().all(|pod| pod["spec"]["containers"][0]["image"] == format!("holdfast:{tag}"))
     };
     install_previous(&own);
-    await_replicas(&node);
+    own.holdfast("wait deployment/holdfast --timeout 3m").ok();
+    await_webhooks(&node);
     assert!(runs("previous"));
 
     let untouched = placeholder("filled").named("untouched");
@@ -86,6 +112,16 @@ fn upgrades(
     .ok();
     ns.holdfast("wait deferred/configmap-license").ok();
     ns.apply(&pod(sleeper(json!({}))).labelled(HOLD, "enabled").setting("requires", "configmap/go")).ok();
+    let objects = json!([{"kind": "Secret", "name": "named", "protect": "write-once"}]);
+    let protection = custom("holdfast.dev", "Protection", "app", json!({"objects": objects}));
+    ns.apply(&protection.with(json!({"apiVersion": "holdfast.dev/v1alpha1"}))).ok();
+    ns.holdfast("wait protection/app").ok();
+    ns.apply(&list(&[named(REAL), kept("hook", REAL), kept("deleted", REAL)])).ok();
+    ns.kubectl("delete secret/deleted").ok();
+    ns.kubectl("create configmap settings --from-literal=k=1").ok();
+    let uses_settings = sleeper(json!({"envFrom": [{"configMapRef": {"name": "settings"}}]}));
+    ns.apply(&workload("Deployment", "web", uses_settings).labelled("holdfast.dev/reload", "enabled")).ok();
+    ns.holdfast("wait deployment/web").ok();
     let stored = || (own.get("secret/holdfast-ca")["data"].take(), ns.get("secret/untouched"));
     let before = stored();
 
@@ -98,6 +134,15 @@ fn upgrades(
     assert_says(&ns.apply(&untouched).ok().stderr, &["kept data.license (filled by license-controller as"]);
     assert_eq!(stored(), before);
 
+    // What the earlier release stored still works.
+    assert_says(&ns.apply(&kept("deleted", "other")).ok().stderr, &["restored data.license"]);
+    assert_eq!(ns.get("protection/app")["status"]["conditions"][0]["reason"], "InForce");
+    assert!(own.get("mutatingwebhookconfiguration/holdfast-assigned-update")["webhooks"].is_null());
+    assert_eq!(ns.list("replicasets").len(), 1, "the upgrade rolls nothing");
+    ns.patch("configmap/settings", "someone", &json!({"data": {"k": "2"}})).ok();
+    eventually("a reload", || ns.list("replicasets").len() == 2);
+    ns.holdfast("wait deployment/web").ok();
+
     ns.kubectl("delete configmap/license").ok();
     eventually("the Deferred corrects drift", || !ns.get("configmap/license").is_null());
     ns.install_crd(&crd(&ns.group(), "Widget"));
@@ -106,10 +151,9 @@ fn upgrades(
     ns.kubectl("create configmap go --from-literal=k=v").ok();
     ns.holdfast("wait pod/app").ok();
 
-    // What the upgrade has added works too.
-    ns.apply(&untouched.clone().setting("on-delete", "keep")).ok();
+    // So does what the upgrade has added: a copy with nothing set.
     ns.kubectl("delete secret/untouched").ok();
-    assert_says(&ns.apply(&untouched.setting("on-delete", "keep")).ok().stderr, &["restored data.license"]);
+    assert_says(&ns.apply(&untouched).ok().stderr, &["restored data.license"]);
     ns.holdfast("status").ok();
     uninstall(&own, || remove(&own));
     ns.kubectl("delete crd/deferreds.holdfast.dev crd/protections.holdfast.dev").ok();
@@ -120,13 +164,13 @@ fn by_kustomize() {
     let install_previous = |own: &Namespace| {
         let dir = own.scratch("previous");
         std::os::unix::fs::symlink(previous_manifests(), dir.join("manifests")).unwrap();
-        let overlay = json!({"resources": ["manifests"], "components": ["manifests/deferred"], "images": [{"name": "holdfast", "newTag": "previous"}]});
+        let overlay = json!({"resources": ["manifests"], "components": ["manifests/deferred", "manifests/reload"], "images": [{"name": "holdfast", "newTag": "previous"}]});
         std::fs::write(dir.join("kustomization.yaml"), overlay.to_string()).unwrap();
         own.send("apply", &run(Command::new("kubectl").arg("kustomize").arg(dir), "").ok().stdout).ok();
     };
     upgrades(
         install_previous,
-        |own| drop(own.send("apply", &kustomized("manifests", &["manifests/deferred"])).ok()),
+        |own| drop(own.send("apply", &kustomized("manifests", &["manifests/deferred", "manifests/reload"])).ok()),
         |_| (),
     );
 }
@@ -135,7 +179,7 @@ fn by_kustomize() {
 fn by_helm() {
     let helm = |own: &Namespace, words: &str| drop(run(&mut own.command("helm4", words), "").ok());
     let install = format!(
-        "install holdfast {}/chart --create-namespace --set image.tag=previous,deferred.enabled=true",
+        "install holdfast {}/chart --create-namespace --set image.tag=previous,deferred.enabled=true,reload.enabled=true",
         previous_manifests()
     );
     let upgrade = format!("upgrade holdfast {ROOT}/manifests/chart --reuse-values --set image.tag=");

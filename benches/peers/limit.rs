@@ -43,13 +43,14 @@ fn under_the_cap(plane: &Plane, load: impl FnOnce(&Standalone)) -> String {
     std::fs::copy(plane.dir.join("admin.kubeconfig"), dir.path().join("admin.kubeconfig")).unwrap();
     let mut holdfast = Standalone::start_in(dir, &["--enable-deferred", "--enable-reload"]);
     let (_cgroup, is_over) = (Cgroup::capping(holdfast.server.pid), AtomicBool::new(false));
+    let route = format!("{}/mutate/protect", plane.secret_path());
     pause(0.5);
     let (took, longest_wait) = std::thread::scope(|scope| {
         let bystander = scope.spawn(|| {
             let (small, mut longest) = (blocked_overwrite(1, 0).to_string(), Duration::ZERO);
             while !is_over.load(Ordering::Relaxed) {
                 let started = Instant::now();
-                assert_says(&holdfast.post("/mutate/protect", &small).1, &["kept data.license"]);
+                assert_says(&holdfast.post(&route, &small).1, &["kept data.license"]);
                 longest = longest.max(started.elapsed());
                 pause(0.005);
             }
@@ -72,17 +73,22 @@ pub fn memory_cap() {
         .into_iter()
         .flatten()
         .collect();
+    let secret_path = cluster.plane.secret_path();
+    let route =
+        |case: &Costly| [if case.route == "/validate/deferred" { "" } else { &secret_path }, case.route].concat();
     for case in &cases {
         let mut answer = String::new();
-        let figures = under_the_cap(&cluster.plane, |holdfast| answer = holdfast.post(case.route, &case.body).1);
+        let figures = under_the_cap(&cluster.plane, |holdfast| answer = holdfast.post(&route(case), &case.body).1);
         println!("{:>36}: {figures}", case.name);
         assert!(answer.contains(case.says), "{answer:.600}");
     }
+    let figures = under_the_cap(&cluster.plane, |holdfast| drop(holdfast.slow_senders()));
+    println!("{:>36}: {figures}", "500 slow or oversized senders");
     let figures = under_the_cap(&cluster.plane, |holdfast| {
         std::thread::scope(|scope| {
             for case in cases.iter().chain(&cases) {
                 // Some are turned away as too many.
-                scope.spawn(|| holdfast.post(case.route, &case.body));
+                scope.spawn(|| holdfast.post(&route(case), &case.body));
             }
         });
     });

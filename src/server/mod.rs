@@ -10,6 +10,8 @@ mod ops;
 mod options;
 mod protect;
 mod routes;
+#[cfg(test)]
+mod tests;
 mod trial;
 mod webhooks;
 mod wiring;

@@ -37,7 +37,7 @@ pub struct Route {
 }
 
 const fn protect(call: Call, matched: Matched) -> Handler {
-    Handler::Protect(protect::Route { call, matched })
+    Handler::Protect(protect::Route { call, matched, view: None })
 }
 
 const WORK: [(&str, Handler); 8] = [
@@ -109,6 +109,9 @@ fn find(routes: &[(&'static str, Handler)], path: &str) -> Option<Route> {
 impl Route {
     fn with(self, argument: Option<&str>) -> Self {
         let handler = match (self.handler, argument) {
+            (Handler::Protect(route), Some(view)) => {
+                Handler::Protect(protect::Route { view: Some(View::from_path(view)), ..route })
+            }
             (Handler::Probe { .. }, Some(serial)) => Handler::Probe { serial: serial.parse().unwrap_or_default() },
             (handler, _) => handler,
         };

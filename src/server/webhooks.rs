@@ -12,7 +12,7 @@ use axum::routing::post;
 use axum::{Extension, Router};
 use tokio_util::task::AbortOnDropHandle;
 
-pub(super) use super::Webhooks;
+use super::Webhooks;
 use super::handlers::{Answer, Decision};
 use super::heavy::is_heavy;
 use super::memory::Received;

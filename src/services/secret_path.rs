@@ -13,6 +13,7 @@ use parking_lot::RwLock;
 use ring::rand::SystemRandom;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use subtle::ConstantTimeEq;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 
@@ -64,8 +65,7 @@ impl Tokens {
     }
 
     fn include(&self, offered: &str) -> bool {
-        let hash = |text: &str| ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-        self.all().any(|token| hash(token).as_ref() == hash(offered).as_ref())
+        self.all().fold(false, |found, token| found | bool::from(token.as_bytes().ct_eq(offered.as_bytes())))
     }
 }
 

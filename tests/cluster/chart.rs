@@ -73,11 +73,12 @@ fn each_value_reaches_its_place_and_the_api_server_accepts_the_result() {
         assert!(find(&objects, "Issuer").is_empty());
         for configuration in objects.iter().filter(|object| object["kind"].to_string().contains("Webhook")) {
             assert_eq!(configuration["metadata"]["annotations"]["note"], "x");
+            let is_injected = configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"].is_string();
+            assert_eq!(is_injected, configuration["webhooks"].is_array(), "only what holdfast does not fill");
             for webhook in items(&configuration["webhooks"]) {
                 assert_eq!(webhook["timeoutSeconds"], 7);
-                assert!(
-                    items(&webhook["namespaceSelector"]["matchExpressions"][0]["values"]).contains(&json!("legacy"))
-                );
+                let skipped = items(&webhook["namespaceSelector"]["matchExpressions"][0]["values"]);
+                assert_eq!(skipped.contains(&json!("legacy")), webhook["name"] != "deferred.holdfast.dev");
             }
         }
         let needs_a_crd = |object: &Value| ["Certificate", "PrometheusRule"].iter().any(|kind| object["kind"] == *kind);
@@ -130,10 +131,10 @@ fn the_values_of_the_first_release_are_enough() {
 
 #[test]
 fn status_flags_what_a_narrowed_install_leaves_uncovered_and_no_wildcard_is_written() {
-    let cluster = Cluster::start(&["--enable-reload", "--no-reload-in", "legacy"]);
+    let cluster = Cluster::start(&["--enable-reload", "--enable-deferred", "--no-reload-in", "legacy"]);
     let (ns, legacy) = (cluster.plane.namespace(), cluster.plane.create_namespace("legacy"));
     let rules = json!([{"apiGroups": [""], "resources": ["secrets"]}]);
-    let values = json!({"webhook": {"rules": rules, "excludeNamespaces": ["legacy"], "timeoutSeconds": 7}, "reload": {"enabled": true}});
+    let values = json!({"webhook": {"rules": rules, "excludeNamespaces": ["legacy"], "timeoutSeconds": 7}, "reload": {"enabled": true}, "deferred": {"enabled": true}});
     // The chart's webhooks, pointed at this test's server.
     for mut rendered in documents(&chart("helm4", &with_values(&ns, &values)).ok().stdout) {
         let target =
@@ -164,6 +165,8 @@ fn status_flags_what_a_narrowed_install_leaves_uncovered_and_no_wildcard_is_writ
     let flagged =
         ["secret/license: not protected, because the webhooks skip", "deployment/app is not held", "does not track it"];
     assert_says(&legacy.holdfast("status").exits(1).stdout, &flagged);
+    let holding_a_secret = custom("holdfast.dev", "Deferred", "app", json!({"resources": [plain_secret()]}));
+    legacy.apply(&holding_a_secret.with(json!({"apiVersion": "holdfast.dev/v1alpha1"}))).refused(&["Secret"]);
 
     let entries = json!([{"kind": "ConfigMap", "name": "named", "protect": "write-once"}, {"kind": "Widget", "name": "w", "protect": "filled"}]);
     let protection = json!({"apiVersion": "holdfast.dev/v1alpha1", "kind": "Protection", "metadata": {"name": "app"}, "spec": {"objects": entries}});
@@ -172,7 +175,7 @@ fn status_flags_what_a_narrowed_install_leaves_uncovered_and_no_wildcard_is_writ
     let named = |value: &str| plain_secret().named("named").with(json!({"kind": "ConfigMap", "data": {"key": value}}));
     ns.apply(&named("first")).ok();
     assert_says(&ns.apply(&named("second")).ok().stderr, &["kept data.key"]);
-    assert_eq!(ns.get("mutatingwebhookconfiguration/holdfast-assigned-update")["webhooks"][0]["timeoutSeconds"], 7);
+    assert_eq!(ns.get("mutatingwebhookconfiguration/holdfast-named")["webhooks"][0]["timeoutSeconds"], 7);
     for configuration in ns.list("mutatingwebhookconfigurations,validatingwebhookconfigurations") {
         let mut rules = items(&configuration["webhooks"]).iter().flat_map(|webhook| items(&webhook["rules"]));
         assert!(rules.all(|rule| rule["apiGroups"] != json!(["*"])), "{configuration}");

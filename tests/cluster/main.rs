@@ -16,6 +16,7 @@ mod manifests;
 mod monitoring;
 mod no_harm_pods;
 mod order;
+mod port;
 mod protect_audit;
 mod protect_copies;
 mod protect_defaults;

@@ -1,4 +1,4 @@
-//! The Kustomize base, and the chart that has to match it.
+//! The Kustomize base, which is rendered from the chart, and whose components must give what its values do.
 
 use std::collections::BTreeMap;
 
@@ -96,6 +96,7 @@ fn protect_alone_may_neither_read_secrets_nor_impersonate_and_hold_without_right
     let review = blocked_overwrite(1, 0)
         .with(json!({"request": request}))
         .with(json!({"request": {"object": pod(uses_license()).labelled(HOLD, "enabled")}}));
+    // No webhook is registered, so the public route still works.
     let answer = wait_for("it notices", || {
         Some(holdfast.post("/mutate/hold", review.to_string()).1).filter(|answer| answer.contains("lacks the rights"))
     });

@@ -1,17 +1,16 @@
-//! Protections: what they cover, what they refuse, and how they live through holdfast's own upgrades and outages.
+//! Protections: what they cover, what they refuse, and how they live through an outage.
 
 use crate::support::*;
 
 const CHECKSUM: &str = r#"spec.template.metadata.annotations["checksum/secret"]"#;
-const CONFIGURATIONS: &str = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
 
-fn protection(name: &str, objects: Value) -> Value {
+pub fn protection(name: &str, objects: Value) -> Value {
     json!({"apiVersion": "holdfast.dev/v1alpha1", "kind": "Protection", "metadata": {"name": name}, "spec": {"objects": objects}})
 }
 
 /// Waits until the latest generation has this reason, and returns the message.
 #[track_caller]
-fn await_reason(ns: &Namespace, name: &str, reason: &str) -> String {
+pub fn await_reason(ns: &Namespace, name: &str, reason: &str) -> String {
     wait_for(reason, || {
         let stored = ns.get(&format!("protection/{name}"));
         let ready = &stored["status"]["conditions"][0];
@@ -20,12 +19,12 @@ fn await_reason(ns: &Namespace, name: &str, reason: &str) -> String {
     })
 }
 
-fn protect(ns: &Namespace, name: &str, objects: Value) {
+pub fn protect(ns: &Namespace, name: &str, objects: Value) {
     ns.apply(&protection(name, objects)).ok();
     await_reason(ns, name, "InForce");
 }
 
-fn entry(kind: &str, name: &str, more: Value) -> Value {
+pub fn entry(kind: &str, name: &str, more: Value) -> Value {
     json!({"kind": kind, "name": name, "protect": "create-only"}).with(more)
 }
 
@@ -209,11 +208,15 @@ fn holdfast_is_asked_about_just_the_named_objects_and_only_those_fail_while_it_i
         (named("Deployment", "rolled"), Nobody),
         (named("Deployment", "rolled-and-in-b"), FailingOpen),
         (named("Deployment", "web"), FailingClosed),
+        (named("Secret", "watched"), FailingOpen),
+        (named("Deployment", "web-watched"), FailingClosed),
         (named("Role", odd), FailingClosed),
         (named("Role", "a"), Nobody),
     ];
     let objects: Vec<Value> = cases.iter().map(|(object, _)| object.clone()).collect();
     ns.admin().apply(&list(&objects)).ok();
+    let labelled = placeholder("filled").named("labelled");
+    ns.admin().apply(&labelled).ok();
     neighbour.apply(&named("Secret", "db.main")).ok();
     let a = json!([
         entry("Secret", "db.main", json!({})),
@@ -233,9 +236,16 @@ fn holdfast_is_asked_about_just_the_named_objects_and_only_those_fail_while_it_i
         entry("Deployment", "*-b", warn)
     ]);
     ns.apply(&protection("b", b)).ok();
+    // It comes first by name, and must not take away what a later one enforces.
+    let observed = json!([
+        entry("Secret", "watched*", json!({"onDelete": "keep"})),
+        entry("Deployment", "web-watched", json!({"fields": [CHECKSUM], "reload": true})),
+    ]);
+    ns.apply(&protection("0", observed).with(json!({"spec": {"observe": true}}))).ok();
     protect(&neighbour, "a", json!([entry("Secret", "db-main", json!({}))]));
     protect(&ns, "a", a);
     await_reason(&ns, "b", "InForce");
+    await_reason(&ns, "0", "Observing");
 
     let (api, neighbour_api) = (Rest::new(&ns.admin()), Rest::new(&neighbour));
     let calls = |route: &str| cluster.server.metric(&format!("holdfast_reviews_total{{route=\"{route}\""));
@@ -256,7 +266,10 @@ fn holdfast_is_asked_about_just_the_named_objects_and_only_those_fail_while_it_i
     }
     assert!(may_update(&neighbour_api, &named("Secret", "db.main")));
     ns.apply(&named("Secret", "s-new")).ok();
-    ns.kubectl("delete secret/s-soft").ok();
+    ns.apply(&named("Secret", "watched-new")).ok();
+    ns.kubectl("delete secret/s-soft secret/watched").ok();
+    ns.admin().apply(&list(&[named("Secret", "db.main"), labelled.clone()])).ok();
+    assert!(!may_update(&api, &labelled), "only a write that changes nothing passes");
     for refused in [ns.apply(&named("ConfigMap", "new")), ns.kubectl("delete secret/s-hard")] {
         assert_says(&refused.exits(1).stderr, &["failed calling webhook"]);
     }
@@ -268,80 +281,7 @@ fn holdfast_is_asked_about_just_the_named_objects_and_only_those_fail_while_it_i
     cluster.server.start();
     assert_says(&await_reason(&neighbour, "a", "InvalidEntry"), &["spec.objects[0].fields"]);
     ns.kubectl("delete crd/protections.holdfast.dev").ok();
-    eventually("no webhook is left", || {
-        ns.get("mutatingwebhookconfiguration/holdfast-assigned-update")["webhooks"].is_null()
+    eventually("only the probe is left", || {
+        items(&ns.get("validatingwebhookconfiguration/holdfast-check-update")["webhooks"]).len() == 1
     });
-}
-
-/// A replica with the shipped rights, whose certificate someone else keeps, as under cert-manager.
-fn replica(own: &Namespace) -> Standalone {
-    let mut config = own.kubectl("config view --raw -o json").ok().json();
-    config["users"][0]["user"]["token"] = own.kubectl("create token holdfast").ok().stdout.trim().into();
-    let dir = tempfile::tempdir().unwrap();
-    std::fs::write(dir.path().join("admin.kubeconfig"), config.to_string()).unwrap();
-    Standalone::start_in(dir, &["--disable-hold"])
-}
-
-#[test]
-fn protections_arrive_in_a_running_install_and_stay_in_force_through_its_upgrades() {
-    let plane = Plane::start(&[]);
-    let (own, ns) = (plane.within("holdfast-system").admin(), plane.namespace());
-    let mut shipped = documents(&kustomized("manifests/protect", &[]));
-    shipped.retain(|object| object["kind"] != "Deployment");
-    let is_older = |object: &&Value| !object["metadata"]["name"].as_str().unwrap().contains("protection");
-    let is_no_webhook = |object: &&Value| !object["kind"].as_str().unwrap().contains("Webhook");
-    own.apply(&list(&shipped.iter().filter(is_older).filter(is_no_webhook).cloned().collect::<Vec<_>>())).ok();
-    let (called, mut other) = (replica(&own), replica(&own));
-    pause(1.0);
-    assert!(!called.server.logged().contains("WARN"), "{}", called.server.logged());
-
-    for webhook in shipped.iter_mut().filter_map(|object| object.get_mut("webhooks")?.as_array_mut()).flatten() {
-        let url = called.url(webhook["clientConfig"]["service"]["path"].as_str().unwrap());
-        webhook["clientConfig"] = json!({"url": url, "caBundle": b64(&called.authority)});
-    }
-    shipped.retain(|object| object["kind"] != "Namespace");
-    let install = list(&shipped);
-    own.apply(&install).ok();
-    eventually("the CRD is served", || ns.kubectl("get protections").code == 0);
-    protect(&ns, "app", json!([entry("Secret", "license", json!({}))]));
-    ns.apply(&plain_secret().holding("license", REAL)).ok();
-
-    let api = Rest::new(&ns);
-    let overwrite = || api.apply(LICENSE, "kustomize-controller", &plain_secret().holding("license", "other")).1;
-    std::thread::scope(|scope| {
-        let upgrades = scope.spawn(|| {
-            own.apply(&install).ok();
-            own.send("apply --force", &install).ok();
-            for (helm, flags) in
-                [("helm3", "--take-ownership"), ("helm3", ""), ("helm4", "--server-side=true --force-conflicts")]
-            {
-                own.helm(helm, flags, &install).ok();
-            }
-            other.server.kill();
-            let elsewhere = plane.namespace();
-            protect(&elsewhere, "app", json!([entry("Secret", "*", json!({}))]));
-            other.server.start();
-            elsewhere.kubectl("delete protection/app").ok();
-            pause(1.0);
-        });
-        while !upgrades.is_finished() {
-            let answer = overwrite();
-            assert_eq!(answer["data"]["license"], b64(REAL), "{answer}");
-            pause(0.05);
-        }
-    });
-    let versions =
-        || own.list(CONFIGURATIONS).iter().map(|one| one["metadata"]["resourceVersion"].clone()).collect::<Vec<_>>();
-    eventually("the replicas agree, and stop writing", || {
-        let before = versions();
-        pause(1.0);
-        versions() == before
-    });
-
-    own.kubectl(&format!("delete {CONFIGURATIONS} -l app.kubernetes.io/name=holdfast")).ok();
-    assert_says(&await_reason(&ns, "app", "NotInstalled"), &["apply holdfast's manifests again"]);
-    assert_eq!(own.list(CONFIGURATIONS), [Value::Null; 0], "holdfast does not undo a broken glass");
-    own.apply(&install).ok();
-    await_reason(&ns, "app", "InForce");
-    assert_eq!(overwrite()["data"]["license"], b64(REAL));
 }

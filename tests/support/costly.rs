@@ -52,7 +52,7 @@ fn owner(manager: &str, fields: &str) -> String {
     format!(r#"{{"manager":"{manager}","operation":"Apply","apiVersion":"v1","fieldsV1":{fields}}}"#)
 }
 
-/// What etcd can hold. These stay under half the shipped limit.
+/// What etcd can hold.
 pub fn stored_objects() -> Vec<Costly> {
     let protect = |name, body, says| Costly { name, route: "/mutate/protect", body, says };
     let keyed = |value| format!("{{{}}}", joined(80_000, |key| format!(r#""{key}":{{"a":{value}}}"#)));
@@ -113,7 +113,7 @@ pub fn copies() -> Vec<Costly> {
     let delete = review(json!({"operation": "DELETE", "oldObject": kept})).replace("\"ITEMS\"", &densest(1));
     let create = review(json!({"operation": "CREATE", "object": kept}));
     vec![
-        Costly { name: "densest, saved as a copy", route: "/validate/protect", body: delete, says: "saved a copy" },
+        Costly { name: "densest, saved as a copy", route: "/mutate/protect", body: delete, says: "saved a copy" },
         Costly { name: "densest, back from its copy", route: "/mutate/protect", body: create, says: "restored" },
     ]
 }

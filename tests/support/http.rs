@@ -1,3 +1,4 @@
+use std::io::Write;
 use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 use std::sync::Arc;
@@ -162,6 +163,25 @@ impl Standalone {
     /// A bare TLS connection, for sending what no HTTP client would.
     pub fn connect(&self) -> rustls::StreamOwned<rustls::ClientConnection, TcpStream> {
         self.connect_from([127, 0, 0, 1])
+    }
+
+    /// 500 connections that take turns: silent, a cut header, a cut body, too large a body, and a large one that stalls.
+    pub fn slow_senders(&self) -> Vec<rustls::StreamOwned<rustls::ClientConnection, TcpStream>> {
+        let head =
+            |length: usize| format!("POST /mutate/protect HTTP/1.1\r\nhost: x\r\ncontent-length: {length}\r\n\r\n");
+        let openings = [
+            String::new(),
+            "POST /mutate/protect HTTP/1.1\r\nhos".into(),
+            head(1000) + "{",
+            head(1 << 30),
+            head(15 << 20) + &" ".repeat(100_000),
+        ];
+        let open = |opening: &String| {
+            let mut connection = self.connect();
+            connection.write_all(opening.as_bytes()).unwrap();
+            connection
+        };
+        openings.iter().cycle().take(500).map(open).collect()
     }
 
     pub fn connect_from(&self, source: [u8; 4]) -> rustls::StreamOwned<rustls::ClientConnection, TcpStream> {

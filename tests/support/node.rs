@@ -23,6 +23,7 @@ pub fn node() -> Plane {
 
 pub fn await_replicas(node: &Plane) {
     node.within("holdfast-system").holdfast("wait deployment/holdfast --timeout 3m").ok();
+    node.secret_path();
     super::await_webhooks(node);
 }
 

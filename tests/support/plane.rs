@@ -67,6 +67,17 @@ impl Plane {
         namespace
     }
 
+    /// What comes before a route that does work, as in `/private/TOKEN`. It waits until that path is in force.
+    pub fn secret_path(&self) -> String {
+        super::wait_for("the secret path", || {
+            let labelled = self.within("default").admin().get("mutatingwebhookconfiguration/hold-fast-labelled");
+            let annotations = &labelled["metadata"]["annotations"];
+            annotations.get("holdfast.dev/in-force")?;
+            let tokens: Value = annotations["holdfast.dev/path"].as_str()?.parse().ok()?;
+            Some(format!("/private/{}", tokens["current"].as_str()?))
+        })
+    }
+
     pub fn within(&self, name: &str) -> Namespace {
         Namespace { name: name.into(), dir: self.dir.clone(), who: "gitops" }
     }

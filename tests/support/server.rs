@@ -39,13 +39,12 @@ impl Server {
         }
     }
 
-    /// Registered with `plane`, which is calling it.
+    /// Registered with `plane`, which is calling it: a trial is ready only then.
     pub fn advertised(plane: &Plane, flags: &[&str]) -> Self {
         let port = free_port();
         let mut server =
             Self::new(&plane.dir, port, &[&["--advertise-url", &format!("https://127.0.0.1:{port}")], flags].concat());
         server.start();
-        await_webhooks(plane);
         server
     }
 

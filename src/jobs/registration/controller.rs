@@ -215,8 +215,7 @@ impl Controller {
 
     /// `None` if they cannot be listed, as in an install without the rights for copies.
     async fn waiting_copies(&self) -> Option<BTreeSet<String>> {
-        let _ = (&self.copies, returning::subject);
-        None
+        Some(self.copies.waiting().await.ok()?.iter().map(|header| returning::subject(&header.target)).collect())
     }
 }
 

@@ -17,6 +17,7 @@ use super::probe;
 use super::returning::{self, Returning};
 use super::store::{Obstacle, Wanted};
 use crate::base::object::Object;
+use crate::model::copy::Target;
 use crate::services::configurations::{Configuration, Mirrors};
 use crate::services::protections::{Protections, Stored, View};
 use crate::services::secret_path::{SecretPath, Tokens};
@@ -69,11 +70,16 @@ impl Registrar {
 
     /// Returns once the API server sends a CREATE of that object to Protect, whatever labels it has. After a failure the
     /// controller catches up.
-    #[allow(dead_code)]
-    pub async fn expect_return(&self, group: &str, kind: &str, namespace: &str, name: &str) {
-        let addition = Addition::Return(returning::subject(group, kind, namespace, name));
+    pub async fn expect_return(&self, target: &Target) {
+        let addition = Addition::Return(returning::subject(target));
         if let Err(problem) = within(RETURN_DEADLINE, self.put_in_use(addition)).await {
-            tracing::warn!(problem, namespace, kind, name, "cannot yet register a deleted object for its return");
+            tracing::warn!(
+                problem,
+                target.namespace,
+                target.kind,
+                target.name,
+                "cannot yet register a deleted object for its return"
+            );
         }
     }
 
@@ -84,8 +90,7 @@ impl Registrar {
         };
         let protect = self.mirrors.of(Configuration::PROTECT);
         let callee = protect.and_then(|mirror| Callee::of(mirror.borrow().as_ref()?));
-        // Before the hand-over there is nothing to add to.
-        let Some((callee, tokens)) = callee.zip(self.path.tokens()) else { return Ok(()) };
+        let (callee, tokens) = callee.zip(self.path.tokens()).ok_or("holdfast is being installed or upgraded")?;
         let turn = turn.lock().await;
         let stored = loop {
             let stored = configuration.get(&self.client).await.map_err(|error| error.to_string())?;

@@ -13,6 +13,7 @@ use super::named::{BYTES_IN_WEBHOOK, conditions};
 use super::stage::Stage;
 use crate::base::kind;
 use crate::base::object::Object;
+use crate::model::copy::Target;
 use crate::services::reach::NAME_LABEL;
 use crate::settings::keys;
 
@@ -30,8 +31,8 @@ const MAX_BYTES: usize = 700_000;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Returning(BTreeMap<String, i64>);
 
-pub fn subject(group: &str, kind: &str, namespace: &str, name: &str) -> String {
-    [namespace, group, kind, name].join("/")
+pub fn subject(target: &Target) -> String {
+    [&*target.namespace, &target.group, &target.kind, &target.name].join("/")
 }
 
 impl Returning {

@@ -11,13 +11,14 @@ use super::callee::Callee;
 use super::expected::Expected;
 use super::limits::select;
 use super::plan::WebhookPlan;
-use super::returning::{Returning, subject};
+use super::returning::{self, Returning};
 use super::status::Readiness;
 use super::store::Wanted;
 use super::{hand_over, rotation};
 use crate::admission::Review;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
+use crate::model::copy::Target;
 use crate::services::configurations::{Configuration, Installed};
 use crate::services::protections::Stored;
 use crate::services::reach::Reach;
@@ -59,6 +60,15 @@ fn shipped() -> Vec<(Configuration, Value)> {
     let find =
         |one: Configuration| all.iter().find(|found| found.name() == one.name && found.kind() == one.kind().name);
     Configuration::SHIPPED.into_iter().filter_map(|one| Some((one, find(one)?.clone()))).collect()
+}
+
+fn subject(group: &str, kind: &str, namespace: &str, name: &str) -> String {
+    returning::subject(&Target {
+        group: group.into(),
+        kind: kind.into(),
+        namespace: namespace.into(),
+        name: name.into(),
+    })
 }
 
 fn callee() -> Callee {

@@ -57,7 +57,13 @@ impl Webhooks {
     }
 
     /// The next CREATE of this name has to reach us, with or without a label.
-    async fn expect_return(&self, _header: &Header) {}
+    async fn expect_return(&self, header: &Header) {
+        if let Some(registrar) = self.registrar.clone() {
+            let target = header.target.clone();
+            // It goes on if the API server stops waiting for us.
+            let _ = self.background.spawn(async move { registrar.expect_return(&target).await }).await;
+        }
+    }
 
     fn tell_saved(&self, verdict: Verdict, copy: &Copy, saved: Saved, record: Record) -> Verdict {
         let (fields, object, arguments) = (listed(&copy.fields), copy.target.reference(), copy.target.arguments());

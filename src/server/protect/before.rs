@@ -15,13 +15,14 @@ use crate::model::audit::{Action, Record};
 use crate::model::copy::{Copy, Target, Unusable};
 use crate::server::Webhooks;
 use crate::services::copies::Failure;
+use crate::services::protections::View;
 use crate::settings::assigned::Assigned;
 use crate::settings::protect::OnDelete;
 
 pub struct Question {
     /// As much of the object as says how it is protected.
     head: Value,
-    matched: Matched,
+    route: Route,
     for_copy: Option<CopyRequest>,
 }
 
@@ -69,7 +70,7 @@ impl Question {
                 ..Record::about(object, namespace, Action::Denied)
             },
         });
-        Self { head, matched: route.matched, for_copy }
+        Self { head, route, for_copy }
     }
 }
 
@@ -77,12 +78,12 @@ impl Webhooks {
     /// The error is the verdict.
     pub async fn look_up(
         &self,
-        Question { head, matched, for_copy }: Question,
+        Question { head, route, for_copy }: Question,
         caller: IpAddr,
     ) -> Result<Facts, Verdict> {
-        let assigned = match matched {
+        let assigned = match route.matched {
             Matched::Label => None,
-            Matched::Protection => self.read_protections(&head).await?,
+            Matched::Protection => self.read_protections(&head, route.view).await?,
             Matched::Copy => self.protections.assigned(&head),
         };
         let facts = Facts { assigned, ..Facts::default() };
@@ -112,10 +113,10 @@ impl Webhooks {
         Ok(Facts { warning, ..facts })
     }
 
-    async fn read_protections(&self, head: &Value) -> Result<Option<Assigned>, Response> {
+    async fn read_protections(&self, head: &Value, view: Option<View>) -> Result<Option<Assigned>, Response> {
         let unknown =
             |problem: String| Response::refuse(&format!("cannot read the Protections ({problem}); try again"));
-        let read = timeout(DEADLINE, self.protections.assigned_live(head)).await;
+        let read = timeout(DEADLINE, self.protections.assigned_in(head, view)).await;
         read.map_err(|_| unknown(Failure::TooSlow.to_string()))?.map_err(|error| unknown(error.to_string()))
     }
 

@@ -19,6 +19,7 @@ use crate::base::json::Document;
 use crate::base::object::Object;
 use crate::jobs::protect::{self, Approval, Context, Verdict};
 use crate::services::copies::Failure;
+use crate::services::protections::View;
 use crate::settings::keys;
 use before::Question;
 
@@ -30,6 +31,8 @@ const OPTIONAL_DEADLINE: Duration = Duration::from_secs(3);
 pub struct Route {
     pub call: Call,
     pub matched: Matched,
+    /// The Protections that the webhook was made from.
+    pub view: Option<View>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,7 +40,6 @@ pub enum Call {
     /// The mutating webhook, which does all the work, also for a DELETE. Only the API server may reach it.
     Work,
     /// The validating webhook. It has no side effect and tells nothing, so anyone may reach it.
-    #[allow(dead_code)]
     Check,
     /// The validating webhook while no mutating one is called for a DELETE, and replicas may run that note no approval.
     Handover,
@@ -49,7 +51,6 @@ pub enum Matched {
     Label,
     Protection,
     /// A copy waits for its name.
-    #[allow(dead_code)]
     Copy,
 }
 
