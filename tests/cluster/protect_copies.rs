@@ -171,7 +171,10 @@ fn restore_undoes_one_write_or_takes_a_key_or_a_version_and_forget_ends_that() {
     let listed = |version: &Value| json!([version["version"], version["fields"], version["writer"]]);
     assert_eq!(
         items(&status["copies"]).iter().map(listed).collect::<Value>(),
-        json!([[1, ["data.license"], "kustomize-controller as gitops"], [2, ["data.token"], "kubectl-edit as admin"]])
+        json!([
+            [1, ["data.license"], "kustomize-controller as system:serviceaccount:gitops:applier"],
+            [2, ["data.token"], "kubectl-edit as admin"]
+        ])
     );
     assert_says(&ns.holdfast("restore secret/license:tokn").exits(2).stderr, &["data.license, data.token"]);
     assert_says(&ns.holdfast("restore secret/license --to 3").exits(2).stderr, &["no version 3", "2 versions"]);

@@ -123,8 +123,8 @@ fn a_colleague_lifts_a_suspension_with_the_flux_command() {
         run(&mut ns.admin().command("flux", &format!("suspend kustomization {name}")), "").ok();
         ns.apply(&manifest.with(json!({"spec": {"suspend": false}}))).ok();
         assert_eq!(is_suspended(), mode.is_some());
-        // No controller runs, so its wait fails.
-        run(&mut ns.filler().command("flux", &format!("resume kustomization {name} --timeout 1s")), "").exits(1);
+        // No controller runs, so it waits in vain.
+        run(&mut ns.filler().command("flux", &format!("resume kustomization {name} --timeout 1s")), "").ok();
         assert!(!is_suspended(), "{mode:?}");
     }
 }
@@ -164,7 +164,7 @@ fn git_scales_up_from_the_zero_that_it_asked_for() {
 #[test]
 fn with_writers_only_the_list_counts() {
     let ns = ns();
-    ns.apply(&licensed(Some("filled"), "").setting("writers", "filler")).ok();
+    ns.apply(&licensed(Some("filled"), "").setting("writers", "*filler*")).ok();
     ns.fill(REAL);
     for manager in ["velero-server", "flux"] {
         ns.admin().patch("secret/license", manager, &licensed(None, "other").with(controlled_by(&ns, manager))).ok();

@@ -48,9 +48,9 @@ impl Identity {
         if self.origin.is_empty() {
             return wrote_it;
         }
-        // A program that copies objects may renew its copies. A deploy tool that restored one wrote nothing in it.
+        // A program that copies objects may renew its copies. A deploy or backup tool that restored one wrote nothing in it.
         same_author(&self.origin, &self.origin_user, writer)
-            || (wrote_it && !matches!(Manager::of(&self.manager), Manager::Tool(_)))
+            || (wrote_it && !matches!(Manager::of(&self.manager), Manager::Tool(_) | Manager::Hand))
     }
 
     pub fn has_user_of(&self, writer: &Self) -> bool {

@@ -39,6 +39,9 @@ pub struct Ledger {
     /// Who deploys the object, unless that is a known tool that brought the label.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deployer: Option<Identity>,
+    /// Whoever brought the label came to own the object only later, and so is still a declarer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub owned_later: bool,
     /// The values of other deployers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     deployed: Vec<Group>,
@@ -63,6 +66,7 @@ pub type Credit<'a> = (&'a str, &'a Identity);
 pub struct Contents<'a> {
     pub label: &'a Identity,
     pub deployer: &'a Identity,
+    pub owned_later: bool,
     pub assigned_fields: Option<&'a str>,
     pub from_copy: Option<&'a str>,
     pub approves: Option<&'a str>,
@@ -116,6 +120,7 @@ impl Ledger {
                 && contents.filled.iter().all(|(field, filler)| self.filler(field) == Some(filler))
         };
         self.label == *contents.label
+            && self.owned_later == contents.owned_later
             && self.assigned_fields.as_deref() == contents.assigned_fields
             && (has_wildcard(&self.fills) || same_fills())
             && (self.deployed.is_empty() || self.deployed == contents.other_deployers())
@@ -132,6 +137,7 @@ impl Contents<'_> {
             fills: Vec::new(),
             except: Vec::new(),
             deployer: (!is_implied && *self.deployer != Identity::default()).then(|| self.deployer.clone()),
+            owned_later: self.owned_later,
             deployed: self.other_deployers(),
             assigned_fields: self.assigned_fields.map(String::from),
             from_copy: self.from_copy.map(String::from),

@@ -65,7 +65,19 @@ fn contents<'a>(
         }
     }
     let (label, deployer) = (&plan.history.label, &plan.history.deployer);
-    Contents { label, deployer, assigned_fields, from_copy: None, approves: None, wiped: false, filled, deployed }
+    let owned_later = plan.change.ledger.as_ref().is_some_and(|ledger| ledger.owned_later)
+        || (plan.writer.role == Role::Declarer && plan.change.incoming.controller().is_some());
+    Contents {
+        label,
+        deployer,
+        owned_later,
+        assigned_fields,
+        from_copy: None,
+        approves: None,
+        wiped: false,
+        filled,
+        deployed,
+    }
 }
 
 /// They are carried along until a write shows that this version of the API has such a field after all.

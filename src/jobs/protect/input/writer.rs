@@ -119,12 +119,17 @@ fn keeps_a_mirror(change: &Change<'_>, history: &History<'_>, writer: &Identity)
 }
 
 fn names_another_controller(change: &Change<'_>) -> bool {
-    let before = match change.kind {
-        Kind::Update => Some(controller_of(&change.stored)),
+    change.incoming.controller().is_some()
+        && controller_before(change).is_some_and(|before| before != controller_of(&change.incoming))
+}
+
+/// Empty if there was none, and `None` if that is not known.
+fn controller_before(change: &Change<'_>) -> Option<String> {
+    match change.kind {
+        Kind::Update | Kind::Delete => Some(controller_of(&change.stored)),
         Kind::Recreate => change.copy_shown.and_then(|copy| copy.circumstances.controller.clone()),
-        Kind::Create | Kind::Restore | Kind::Delete => None,
-    };
-    change.incoming.controller().is_some() && before.is_some_and(|before| before != controller_of(&change.incoming))
+        Kind::Create | Kind::Restore => None,
+    }
 }
 
 /// An operator that comes to own what it deploys is still repeating its manifest.
@@ -191,8 +196,12 @@ fn declares_the_label(change: &Change<'_>, history: &History<'_>, writer: &Ident
     let stored = Manager::of(manager).names_its_author().then_some(&change.stored_owners);
     let mut applied =
         stored.into_iter().chain([&change.incoming_owners]).filter_map(|owners| owners.applied_by(manager));
-    let has_controller = change.incoming.controller().or(change.stored.controller()).is_some();
+    // A controller that labels its own object makes the values in it. One that deployed it first only repeats a manifest.
+    let had_no_owner = controller_before(change).is_some_and(|before| before.is_empty())
+        || change.ledger.as_ref().is_some_and(|ledger| ledger.owned_later);
+    let is_a_controller = change.incoming.controller().or(change.stored.controller()).is_some()
+        && !(had_no_owner && has_declared_it(change, history, writer));
     (brought_it || sends_it || applied.any(|entry| entry.owns(&LABEL_PATH)))
         && !is_hand_edit(manager)
-        && !has_controller
+        && !is_a_controller
 }
