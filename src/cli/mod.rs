@@ -11,6 +11,7 @@ mod forget;
 mod named;
 mod output;
 mod release;
+mod render;
 mod restore;
 mod rollout;
 mod scan;
@@ -27,6 +28,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::base::json::STACK_BYTES;
 use crate::server;
+use crate::services::renderer::FailedRun;
 use connection::Connection;
 use output::Outcome;
 
@@ -49,8 +51,12 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Find the values that a sync would change or wipe, and print a Protection for them
-    #[command(after_help = examples(&["holdfast scan -n harbor -o yaml -- helm template harbor ./harbor > protection.yaml", "holdfast scan -f first.yaml --against second.yaml", "holdfast scan -A"]))]
+    #[command(after_help = examples(&["holdfast scan -n harbor -o yaml -- helm template harbor ./harbor > protection.yaml", "holdfast scan -n harbor --protection protection.yaml -- helm template harbor ./harbor", "holdfast scan -f first.yaml --against second.yaml", "holdfast scan -A"]))]
     Scan(scan::Args),
+
+    /// Print a renderer's manifests with marks on what it generates, so that those values are kept
+    #[command(after_help = examples(&["holdfast render -n harbor -- helm template harbor ./harbor | kubectl apply -n harbor -f -"]))]
+    Render(render::Args),
 
     /// Show what is protected and who filled it, and what is held or deferred and why
     #[command(after_help = examples(&["holdfast status -A", "holdfast status secret/license -n shop", "holdfast status deployment/shop -o json"]))]
@@ -94,12 +100,16 @@ enum Command {
 
     /// Run the webhooks and controllers
     #[command(after_help = examples(&["holdfast serve", "holdfast serve --listen 127.0.0.1:8443 --advertise-url https://127.0.0.1:8443"]))]
-    Serve(server::Options),
+    Serve(Box<server::Options>),
 
     /// Print a shell completion script
     #[command(after_help = examples(&["source <(holdfast completion bash)", "holdfast completion fish > ~/.config/fish/completions/holdfast.fish"]))]
     #[command(alias = "completions")]
     Completion { shell: clap_complete::Shell },
+
+    /// Print this program's version
+    #[command(after_help = examples(&["holdfast version"]))]
+    Version,
 }
 
 fn examples(lines: &[&str]) -> String {
@@ -116,15 +126,14 @@ fn parse_arguments() -> Cli {
 
 /// Runs the command that the process's arguments name, and returns its exit code.
 pub fn run() -> ExitCode {
-    let cli = parse_arguments();
+    let command = || if render::stand_in::is_called() { render::stand_in::run() } else { execute(parse_arguments()) };
     // The main thread's stack is too small for the deepest objects that a cluster may hold.
-    let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || execute(cli));
+    let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(command);
     match worker
         .map_err(anyhow::Error::from)
         .and_then(|worker| worker.join().map_err(|_| anyhow!("holdfast hit a bug"))?)
     {
-        Ok(Outcome::Success) => ExitCode::SUCCESS,
-        Ok(Outcome::Finding) => ExitCode::from(1),
+        Ok(code) => code,
         // The reader has seen enough, as in `holdfast audit | head`.
         Err(error)
             if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
@@ -132,23 +141,31 @@ pub fn run() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
+            error.downcast_ref::<FailedRun>().iter().flat_map(|run| run.stderr.lines()).for_each(output::note);
             output::note(&format!("error: {error:#}"));
             ExitCode::from(2)
         }
     }
 }
 
-fn execute(cli: Cli) -> Result<Outcome> {
+fn execute(cli: Cli) -> Result<ExitCode> {
     let _ = crate::services::tls::cryptography().install_default();
     let runtime = server::runtime()?;
     let outcome = runtime.block_on(dispatch(cli));
     runtime.shutdown_background();
-    outcome
+    Ok(match outcome? {
+        Outcome::Success => ExitCode::SUCCESS,
+        Outcome::Finding => ExitCode::from(1),
+    })
 }
 
 async fn dispatch(Cli { command, connection }: Cli) -> Result<Outcome> {
     match command {
         Command::Scan(args) => scan::run(&args, &connection).await,
+        Command::Render(args) => render::run(&args, connection.namespace.as_deref()).await,
+        Command::Version => {
+            Ok(io::stdout().write_all(Cli::command().render_version().as_bytes()).map(|()| Outcome::Success)?)
+        }
         Command::Status(args) => status::run(&args, &connection.client().await?).await,
         Command::Audit(args) => audit::run(&args, &connection).await,
         Command::Check(args) => check::run(&args, connection.namespace.as_deref()),
@@ -168,7 +185,7 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<Outcome> {
         Command::Release(args) => release::run(&args, &connection.client().await?).await,
         Command::Serve(options) => {
             let namespace = connection.namespace.as_deref().unwrap_or(server::DEFAULT_NAMESPACE);
-            server::serve(options, namespace, connection.clients()).await.map(|()| Outcome::Success)
+            server::serve(*options, namespace, connection.clients()).await.map(|()| Outcome::Success)
         }
     }
 }

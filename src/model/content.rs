@@ -1,4 +1,4 @@
-//! What sort of thing a value is, which decides whether keeping it has a catch.
+//! What sort of thing a value is, which hints at whether a chart generated it.
 
 use std::collections::HashSet;
 
@@ -8,7 +8,6 @@ use serde_json::Value;
 use super::location::Location;
 use crate::base::certificate::Certificate;
 use crate::base::object::{self, Object};
-use crate::base::text::counted;
 use crate::fields::pattern::Shape;
 
 const PEM_START: &str = "-----BEGIN ";
@@ -105,24 +104,6 @@ pub fn looks_random(text: &str) -> bool {
     let switches = classes.windows(2).filter(|pair| pair[0] != pair[1]).count();
     let is_one_word = !text.trim().contains(char::is_whitespace) && !text.contains("://") && !text.starts_with('{');
     is_one_word && classes.len() >= 8 && switches >= (classes.len() / 4).max(3)
-}
-
-fn certificate_caution(text: &str) -> Option<String> {
-    let lifetimes = certificates_in(text).into_iter().map(|one| one.not_after.duration_since(one.not_before));
-    let days = usize::try_from(lifetimes.min()?.as_hours() / 24).unwrap_or_default();
-    Some(format!(
-        "a certificate: no sync renews a kept one, so it will expire after {}; holdfast status warns before that",
-        counted(days, "day")
-    ))
-}
-
-/// The catches of keeping a value that the two renders gave as `first` and `second`.
-pub fn cautions(first: &str, second: &str) -> Vec<String> {
-    let salted = (has_salted_hash(first) && has_salted_hash(second))
-        .then_some("a salted hash, such as htpasswd makes: once kept, it will not follow a change of its password");
-    let partly = differs_only_in_part(first, second)
-        .then_some("only a part of it differs: the text around that part is frozen too");
-    certificate_caution(first).into_iter().chain(salted.into_iter().chain(partly).map(String::from)).collect()
 }
 
 fn has_salted_hash(text: &str) -> bool {

@@ -1,16 +1,19 @@
 //! The protection that an object has already, from its own label or from a Protection.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::location::Location;
+use super::naming::Naming;
 use crate::base::object::Object;
 use crate::fields::pattern::Shape;
 use crate::fields::{Field, Pair, Place, resolve};
 use crate::settings::assigned::Assigned;
+use crate::settings::keys;
+use crate::settings::marks::Marks;
 use crate::settings::protect::{Mode, OnOverwrite, Settings};
-use crate::settings::protection::{self, Protection};
+use crate::settings::protection::{Entry, Protection};
 
 pub struct Guard {
     pub settings: Settings,
@@ -26,7 +29,8 @@ impl Guard {
 
     /// Whether a deploy tool cannot change what someone else filled in.
     pub fn keeps_fills(&self) -> bool {
-        self.settings.mode != Mode::Disabled && self.settings.on_overwrite != OnOverwrite::Warn
+        !matches!(self.settings.mode, Mode::Disabled | Mode::Generated)
+            && self.settings.on_overwrite != OnOverwrite::Warn
     }
 
     /// Whether a deploy tool cannot change its own values either.
@@ -36,7 +40,11 @@ impl Guard {
 
     /// `its label` or `protection/NAME`.
     pub fn origin(&self) -> String {
-        self.protection.as_ref().map_or("its label".into(), |name| format!("protection/{name}"))
+        Self::origin_of(self.protection.as_deref())
+    }
+
+    pub fn origin_of(protection: Option<&str>) -> String {
+        protection.map_or("its label".into(), |name| format!("protection/{name}"))
     }
 }
 
@@ -55,71 +63,107 @@ impl Coverage<'_> {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Source {
+pub enum ReadFrom {
     #[default]
     Manifests,
     Cluster,
     ClusterWithoutHoldfast,
 }
 
+/// Where an entry is written.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct EntryPlace {
+    pub namespace: String,
+    pub protection: String,
+    pub index: usize,
+}
+
+impl EntryPlace {
+    pub fn of(protection: &Protection, entry: &Entry) -> Self {
+        Self { namespace: protection.namespace.clone(), protection: protection.name.clone(), index: entry.index }
+    }
+}
+
 /// The Protections of a cluster, or of a set of manifests. An empty namespace, which only a manifest has, is any.
 #[derive(Default)]
 pub struct Guards {
-    /// Each one as it was read, and as it was written.
-    protections: Vec<(Protection, Value)>,
-    pub source: Source,
+    naming: Naming,
+    /// By name, and then by namespace.
+    written: BTreeMap<String, BTreeMap<String, Value>>,
+    pub read_from: ReadFrom,
 }
 
 impl Guards {
     /// Passes over whatever is no Protection.
     pub fn add(&mut self, object: &Value) {
         if Protection::is_one(object) {
-            self.protections.push((Protection::read(object), object.clone()));
+            self.naming.add(Protection::read(object));
+            let namespaces = self.written.entry(object.name().into()).or_default();
+            namespaces.entry(object.namespace().into()).or_insert_with(|| object.clone());
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.protections.is_empty()
+        self.written.is_empty()
     }
 
     pub fn written(&self, namespace: &str, name: &str) -> Option<&Value> {
-        self.within(namespace).find(|(protection, _)| protection.name == name).map(|(_, written)| written)
+        let namespaces = self.written.get(name)?;
+        let elsewhere = || if namespace.is_empty() { namespaces.values().next() } else { namespaces.get("") };
+        namespaces.get(namespace).or_else(elsewhere)
+    }
+
+    pub fn observes(&self, place: &EntryPlace) -> bool {
+        self.written(&place.namespace, &place.protection).is_some_and(|written| written["spec"]["observe"] == true)
+    }
+
+    /// Every entry that names `object`.
+    pub fn entries(&self, object: &Value) -> Vec<EntryPlace> {
+        let naming = self.naming.entries_for(object);
+        naming.into_iter().map(|(protection, entry)| EntryPlace::of(protection, entry)).collect()
+    }
+
+    /// The entry that gives `object` its settings.
+    pub fn entry(&self, object: &Value) -> Option<EntryPlace> {
+        let assigned = self.assigned(object)?;
+        self.entries(object).into_iter().find(|place| place.protection == assigned.protection)
+    }
+
+    /// The entry that gives `object` its marks, which may be another.
+    pub fn entry_with_marks(&self, object: &Value) -> Option<(EntryPlace, Marks)> {
+        let marks = Marks::parse(self.assigned(object)?.get(keys::GENERATED)?).ok()?;
+        let (protection, entry) =
+            self.naming.entries_for(object).into_iter().find(|(_, one)| one.marks().as_ref() == Some(&marks))?;
+        Some((EntryPlace::of(protection, entry), marks))
     }
 
     pub fn assigned(&self, object: &Value) -> Option<Assigned> {
-        let naming =
-            self.within(object.namespace()).filter(|(one, _)| one.entries.iter().any(|entry| entry.names(object)));
-        let placed: Vec<Protection> =
-            naming.map(|(one, _)| Protection { namespace: object.namespace().into(), ..one.clone() }).collect();
-        protection::assign(&placed, object)
+        self.naming.assigned(object)
     }
 
-    /// An object's own label wins.
+    /// An object's own label wins, unless it says only `generated`.
     pub fn of(&self, object: &Value) -> Option<Guard> {
-        if let Some(settings) = Settings::of(object) {
-            return Some(Guard { settings, protection: None });
-        }
-        let assigned = self.assigned(object)?;
-        let settings = Settings::read(Shape::of(object), |key| assigned.get(key))?;
-        Some(Guard { settings, protection: Some(assigned.protection) })
-    }
-
-    /// Manifests are taken at their word, but a cluster shows whether their settings are in force.
-    pub fn why_idle(&self, guard: &Guard, namespace: &str) -> Option<String> {
-        let is_ready = |name| self.written(namespace, name).is_some_and(|protection| protection.reports("Ready"));
-        match (self.source, guard.protection.as_deref()) {
-            (Source::ClusterWithoutHoldfast, _) => {
-                Some(format!("{} names it, but holdfast is not installed", guard.origin()))
-            }
-            (Source::Cluster, Some(name)) if !is_ready(name) => {
-                Some(format!("{} names it, but is not Ready; holdfast status says why", guard.origin()))
-            }
-            _ => None,
+        let assigned = || {
+            let assigned = self.assigned(object)?;
+            let settings = Settings::read(Shape::of(object), |key| assigned.get(key))?;
+            Some(Guard { settings, protection: Some(assigned.protection) })
+        };
+        match Settings::of(object).map(|settings| Guard { settings, protection: None }) {
+            Some(own) if own.settings.mode != Mode::Generated => Some(own),
+            own => assigned().or(own),
         }
     }
 
-    fn within(&self, namespace: &str) -> impl Iterator<Item = &(Protection, Value)> {
-        let is_within = move |own: &str| own == namespace || own.is_empty() || namespace.is_empty();
-        self.protections.iter().filter(move |(protection, _)| is_within(&protection.namespace))
+    /// Manifests are taken at their word, but a cluster shows whether a label or a Protection is in force.
+    pub fn why_idle(&self, protection: Option<&str>, namespace: &str) -> Option<String> {
+        let but = match (self.read_from, protection.and_then(|name| self.written(namespace, name))) {
+            (ReadFrom::ClusterWithoutHoldfast, _) => "holdfast is not installed",
+            (ReadFrom::Cluster, Some(written)) if !written.reports("Ready") => "is not Ready; holdfast status says why",
+            (ReadFrom::Cluster, Some(written)) if written["spec"]["observe"] == true => {
+                "only observes; take out its spec.observe to enforce it"
+            }
+            _ => return None,
+        };
+        Some(format!("{} names it, but {but}", Guard::origin_of(protection)))
     }
 }

@@ -8,7 +8,6 @@ use serde_json::Value;
 use crate::base::object::{LAST_APPLIED, Object};
 use crate::fields::pattern::{self, Shape};
 use crate::fields::{Field, Item, Label, Pair, Segment, Step, is_bookkeeping};
-use crate::model::needs;
 use crate::settings::keys;
 
 /// What may tell a list's items apart, best first. These get printed, so none is a likely home of a secret.
@@ -32,12 +31,11 @@ impl<'v> Identities<'v> {
         Self { list, first }
     }
 
-    /// The segment to the item at `index`, by an identity that `other`, the same item in another version, has too.
-    pub fn segment(&self, index: usize, other: &Value) -> Segment {
+    fn segment(&self, index: usize, item: &Value) -> Segment {
         let identifies =
-            |key: &&str| is_spellable(&other[*key]) && self.first.get(&(*key, bare(&other[*key]))) == Some(&index);
+            |key: &&str| is_spellable(&item[*key]) && self.first.get(&(*key, bare(&item[*key]))) == Some(&index);
         Segment::Item(IDENTITIES.into_iter().find(identifies).map_or(Label::Position(index), |key| Label::Matching {
-            conditions: vec![(key.into(), bare(&other[key]))],
+            conditions: vec![(key.into(), bare(&item[key]))],
             skipped: 0,
             seen_at: Some(index),
         }))
@@ -91,10 +89,6 @@ impl Location {
         Self(keys.iter().map(|key| Segment::Key((*key).into())).collect())
     }
 
-    pub fn then(&self, segment: Segment) -> Self {
-        Self(self.0.iter().cloned().chain([segment]).collect())
-    }
-
     pub fn find<'v>(&self, object: &'v Value) -> Option<&'v Value> {
         self.0.iter().try_fold(object, follow)
     }
@@ -124,20 +118,6 @@ impl Location {
         match self.keys()[..] {
             [map, key] if shape.data_maps().contains(&map) => Some(key),
             _ => None,
-        }
-    }
-
-    /// Whether this is an annotation or label that `object` gives to its Pods. Charts change one to roll them.
-    pub fn marks_pods(&self, object: &Value) -> bool {
-        let keys = self.keys();
-        match needs::template_path(object) {
-            Some(template) => matches!(keys.strip_prefix(template), Some(["metadata", "annotations" | "labels", _])),
-            None => matches!(
-                keys[..],
-                [_, .., "template", "metadata", "annotations", _]
-                    | [_, .., "podMetadata", "annotations", _]
-                    | [_, .., "podAnnotations", _]
-            ),
         }
     }
 

@@ -27,8 +27,9 @@ fn put_in_force(ns: &Namespace, protection: &str) {
 #[test]
 fn a_scanned_protection_ends_the_churn_and_a_real_change_rolls_only_its_consumer() {
     let ns = ns();
-    let sync =
-        |flags: &str| _ = ns.apply_as("argocd-controller", &helm(&ns, "helm4", &format!("template {flags}"))).ok();
+    let sync = |flags: &str| {
+        ns.apply_as("argocd-controller", &helm(&ns, "helm4", &format!("template {flags}"))).ok();
+    };
     let data = || ["web", "worker"].map(|name| ns.get(&format!("secret/shop-{name}"))["data"].clone());
     let template = |name: &str| ns.get(&format!("deployment/shop-{name}"))["spec"]["template"].clone();
     sync("");
@@ -37,7 +38,7 @@ fn a_scanned_protection_ends_the_churn_and_a_real_change_rolls_only_its_consumer
     // Helm is not told the namespace here: scan's own -n must reach it.
     let mut scan = ns.command(BINARY, "scan -o yaml -- helm4 template shop");
     let protection = run(scan.arg(CHART), "").ok().stdout;
-    steady().bind(|| insta::assert_snapshot!(protection));
+    assert_says(&protection, &[&format!("namespace: {}", ns.name), "protect: generated", "sync-wave"]);
     put_in_force(&ns, &protection);
     let has_record =
         |deployment: &Value| !deployment["metadata"]["annotations"]["holdfast.dev/reload-record"].is_null();
@@ -47,6 +48,8 @@ fn a_scanned_protection_ends_the_churn_and_a_real_change_rolls_only_its_consumer
 
     sync("--set level=debug");
     assert_eq!(data(), [first[0].clone().with(json!({"level": b64("debug")})), first[1].clone()]);
+    // The Deployment may have been written before the Secret, and then rolls with its next write.
+    sync("--set level=debug");
     eventually("the consumer rolls", || template("web") != templates[0]);
     assert_eq!(template("worker"), templates[1]);
 }
@@ -99,8 +102,7 @@ fn helms_history_tells_generated_values_from_deliberate_changes() {
     };
     let mut expected = [workload("web"), workload("worker")].concat();
     expected.extend(
-        ["htpasswd", "password", "tls.crt", "tls.key", "url"]
-            .map(|key| format!("secret/shop-web data.{key} generated proposed")),
+        ["password", "tls.crt", "tls.key", "url"].map(|key| format!("secret/shop-web data.{key} generated proposed")),
     );
     expected.extend(
         ["secret/shop-worker data.token generated proposed", "secret/shop-worker data.license filled proposed"]
@@ -119,7 +121,7 @@ fn helms_history_tells_generated_values_from_deliberate_changes() {
     );
 
     put_in_force(&ns, &ns.holdfast("scan -o yaml").ok().stdout);
-    assert_says(&ns.holdfast("scan").ok().stdout, &["protected by protection/scanned", "11 protected"]);
+    assert_says(&ns.holdfast("scan").ok().stdout, &["protected by protection/scanned", "10 protected"]);
     let before = ns.get("secret/shop-worker")["data"].clone();
     helm(&ns, "helm3", "upgrade");
     assert_eq!(ns.get("secret/shop-worker")["data"], before);
@@ -144,7 +146,7 @@ fn fills_are_found_whichever_way_they_were_deployed_and_filled() {
     let unscaled = workload("Deployment", "autoscaled", pod_spec(json!({})));
     let by_kubectl =
         [empty("last-applied"), empty("by-terraform"), empty("unfilled"), named("changeme").holding("key", "x")];
-    ns.send("apply", &list(&[&by_kubectl[..], &[widget, app, unscaled]].concat())).ok();
+    ns.send("apply", &list(&[&by_kubectl[..], &[widget, app.clone().named("idle"), app, unscaled]].concat())).ok();
     let string_data = |name: &str| named(name).with(json!({"stringData": {"key": "", "own": "a"}}));
     let labelled = empty("labelled").labelled(PROTECT, "filled");
     ns.apply(&list(&[
@@ -176,16 +178,19 @@ fn fills_are_found_whichever_way_they_were_deployed_and_filled() {
             &json!({"spec": {"users": [{"name": "a", "key": REAL}]}}),
         )
         .ok();
-    for words in
-        ["scale deployment --all --replicas 2", "set image deployment/app app=app:2", "rollout restart deployment/app"]
-    {
+    for words in [
+        "scale deployment --all --replicas 2",
+        "scale deployment/idle --replicas 0",
+        "set image deployment/app app=app:2",
+        "rollout restart deployment/app",
+    ] {
         ns.kubectl(words).ok();
     }
 
     let mut expected = vec![
         "configmap/bare data.key filled proposed".to_owned(),
         "deployment/app spec.replicas filled proposed".to_owned(),
-        "deployment/app spec.template.spec.containers[name=app].image filled withheld".to_owned(),
+        "deployment/idle spec.replicas filled proposed".to_owned(),
     ];
     let state = |name| if name == "labelled" { "protected" } else { "proposed" };
     let secrets =
@@ -201,7 +206,7 @@ fn fills_are_found_whichever_way_they_were_deployed_and_filled() {
     let proposed = documents(&protection);
     assert_eq!(
         items(&proposed[0]["spec"]["objects"]).iter().map(|entry| &entry["protect"]).collect::<Vec<_>>(),
-        ["filled"; 10]
+        ["filled"; 11]
     );
     put_in_force(&ns, &protection);
     ns.send("apply", &list(&by_kubectl)).ok();

@@ -32,14 +32,24 @@ fn scan_prints_each_format_and_never_a_value() {
     assert_snapshot!(all);
 
     assert_says(&scanned("", &first, &first).ok().stdout, &["no field found at risk"]);
-    assert_eq!(documents(&scanned("-o yaml", &first, &first).ok().stdout)[0]["spec"]["objects"], json!([]));
+}
+
+#[test]
+fn a_committed_protection_is_a_lock_file_even_if_there_was_nothing_to_lock() {
     let committed = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&committed, scanned("-o yaml", &first, &second).ok().stdout).unwrap();
     let flags = format!("--protection {}", committed.path().display());
-    assert_says(
-        &scanned(&flags, &first[..1], &second[..1]).ok().stdout,
-        &["protected by protection/app", "2 protected"],
-    );
+    let [first, second] = ["x7Kq2mZp9Rt4Vw8c", "Hn3bY6dLs1Fg5JaE"].map(|x| [plain_secret().holding("password", x)]);
+    let nothing = scanned("-o yaml", &first, &first).ok().stdout;
+    assert_eq!(documents(&nothing), [] as [Value; 0]);
+    std::fs::write(&committed, nothing).unwrap();
+    scanned(&flags, &first, &first).ok();
+    assert_says(&scanned(&flags, &first, &second).exits(1).stdout, &["data.password   at risk"]);
+
+    let lock = scanned(&format!("{flags} -o yaml --observe"), &first, &second).ok().stdout;
+    assert_eq!(documents(&lock)[0]["spec"]["observe"], true);
+    std::fs::write(&committed, lock.replace('\n', "\r\n")).unwrap();
+    assert_says(&scanned(&flags, &first, &second).ok().stdout, &["protected by protection/secret-license"]);
+    assert_says(&scanned(&flags, &first, &first).exits(1).stdout, &["data.password   stale", "1 stale mark"]);
 }
 
 #[test]

@@ -1,204 +1,36 @@
-//! Argo CD's application controller and repo server, which are both the program `argocd` under another name.
+//! Argo CD without marks: labels, and the fields to ignore set on each Application.
 
-use std::cell::RefCell;
-use std::path::PathBuf;
-use std::process::Command;
-use std::sync::LazyLock;
-
+use crate::argo_cd::{ARGO, Application};
 use crate::recipe;
 use crate::scenario::{Release, Tool, lives_beside, password};
 use crate::support::*;
 
-const REFRESH: &str = "argocd.argoproj.io/refresh";
-
-struct ArgoCd {
-    home: Namespace,
-    controller_log: PathBuf,
-    _processes: [Guarded; 3],
-}
-
-static ARGO: LazyLock<ArgoCd> = LazyLock::new(|| {
-    let home = SHARED.plane.create_namespace("argocd");
-    for kind in ["Application", "AppProject"] {
-        let mut definition = crd("argoproj.io", kind);
-        definition["spec"]["versions"][0]["name"] = "v1alpha1".into();
-        home.install_crd(&definition);
-    }
-    let settings = documents(recipe("argo-health")).remove(0).named("argocd-cm");
-    let settings = settings.with(json!({"apiVersion": "v1", "kind": "ConfigMap"}));
-    let anything = json!({
-        "sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}],
-        "clusterResourceWhitelist": [{"group": "*", "kind": "*"}],
-    });
-    home.apply(&list(&[
-        settings.labelled("app.kubernetes.io/part-of", "argocd"),
-        plain_secret().named("argocd-secret").holding("server.secretkey", "test"),
-        argo_object("AppProject", "default", anything),
-    ]))
-    .ok();
-
-    let dir = home.scratch("parts");
-    let start = |program: &str, flags: String| {
-        let mut command = Guarded::command(&dir.join(format!("{program}.log")));
-        command.arg(program).args(flags.split(' ')).current_dir(&dir).env("KUBECONFIG", home.kubeconfig());
-        command.envs(["HOME", "TMPDIR", "ARGOCD_PLUGINSOCKFILEPATH"].map(|name| (name, &dir)));
-        command.env("PATH", format!("{}:{}", dir.display(), std::env::var("PATH").unwrap()));
-        Guarded::spawn(command.env("ARGOCD_GPG_ENABLED", "false").env("ARGOCD_FAKE_IN_CLUSTER", "true"))
-    };
-    let link = r#"for part in repo-server application-controller; do ln -s "$(command -v argocd)" argocd-$part; done
-                  ln -s "$(command -v helm3)" helm"#;
-    run(Command::new("sh").args(["-c", link]).current_dir(&dir), "").ok();
-    let [redis, repo, repo_metrics, metrics] = [(); 4].map(|()| free_port());
-    let cache = start("redis-server", format!("--bind 127.0.0.1 --port {redis}"));
-    let repo_server = start(
-        "./argocd-repo-server",
-        format!(
-            "--address 127.0.0.1 --port {repo} --metrics-address 127.0.0.1 --metrics-port {repo_metrics} \
-             --redis 127.0.0.1:{redis} --disable-tls"
-        ),
-    );
-    eventually("the repo server listens", || std::net::TcpStream::connect(("127.0.0.1", repo)).is_ok());
-    let controller = start(
-        "./argocd-application-controller",
-        format!(
-            "-n argocd --metrics-port {metrics} --redis 127.0.0.1:{redis} --repo-server 127.0.0.1:{repo} \
-             --repo-server-plaintext --persist-resource-health"
-        ),
-    );
-    let controller_log = dir.join("argocd-application-controller.log");
-    ArgoCd { home, controller_log, _processes: [cache, repo_server, controller] }
-});
-
-fn argo_object(kind: &str, name: &str, spec: Value) -> Value {
-    custom("argoproj.io", kind, name, spec).with(json!({"apiVersion": "argoproj.io/v1alpha1"}))
-}
-
-struct Application {
-    ns: Namespace,
-    repository: PathBuf,
-    sync_policy: Value,
+struct Unmarked {
+    application: Application<'static>,
     secret_annotations: Value,
-    /// When the last deploy's last sync started.
-    last_sync: RefCell<Value>,
 }
 
-impl Application {
-    fn new(sync_policy: Value, secret_annotations: Value) -> Self {
-        let ns = ns();
-        Self {
-            repository: ns.scratch("repository"),
-            ns,
-            sync_policy,
-            secret_annotations,
-            last_sync: RefCell::default(),
-        }
-    }
-
-    fn stored(&self) -> Value {
-        ARGO.home.get(&format!("application/{}", self.ns.name))
-    }
-
-    fn status(&self) -> Value {
-        self.stored()["status"].take()
-    }
-
-    /// `kind` is `normal`, or `hard` to render again.
-    fn refresh(&self, kind: &str) {
-        ARGO.home.kubectl(&format!("annotate application/{} {REFRESH}={kind}", self.ns.name)).ok();
-        eventually("the refresh", || self.stored()["metadata"]["annotations"][REFRESH].is_null());
-    }
-
-    /// Returns the commit.
-    fn commit_and_start_sync(&self) -> String {
-        let script = "git init -q && git add -A && git -c user.name=test -c user.email=test@example.test commit -qm next \
-                      && git rev-parse HEAD";
-        let commit = run(Command::new("sh").args(["-c", script]).current_dir(&self.repository), "").ok().stdout;
-        let commit = commit.trim();
-        let spec = json!({
-            "project": "default", "syncPolicy": self.sync_policy,
-            "source": {"repoURL": format!("file://{}", self.repository.display()), "path": ".", "targetRevision": commit},
-            "destination": {"server": "https://kubernetes.default.svc", "namespace": self.ns.name},
-        });
-        let application =
-            argo_object("Application", &self.ns.name, spec).with(documents(recipe("argo-application")).remove(0));
-        // An automated sync would start only for a difference that is not ignored, so ask for one. That goes in the
-        // same write as the commit, or the two would race.
-        let sync = json!({"revision": commit, "syncOptions": self.sync_policy["syncOptions"]});
-        let mut application = application.with(json!({"operation": {"sync": sync}}));
-        if self.stored().is_null() {
-            ARGO.home.send("create", &application).ok();
-        } else {
-            // As `argocd app sync` does. A sync of several steps would take the last one's results for its own.
-            application["status"] = json!({"operationState": null});
-            ARGO.home.patch(&format!("application/{}", self.ns.name), "argocd-server", &application).ok();
-        }
-        commit.into()
-    }
-
-    fn await_sync(&self, commit: &str) {
-        let operation = wait_for("the sync ends", || {
-            let operation = self.status()["operationState"].take();
-            (operation["operation"]["sync"]["revision"] == commit && operation["finishedAt"].is_string())
-                .then_some(operation)
-        });
-        assert_eq!(operation["phase"], "Succeeded", "{operation:#}");
-    }
-
-    fn await_health(&self, kind: &str, health: &str) -> String {
-        wait_for(health, || {
-            let status = self.status();
-            let found = &items(&status["resources"]).iter().find(|resource| resource["kind"] == kind)?["health"];
-            (found["status"] == health).then(|| found["message"].to_string())
-        })
-    }
-
-    /// Argo CD takes up a new message by itself only when the health changes with it.
-    fn await_message(&self, kind: &str, health: &str, message: &str) {
-        eventually(message, || {
-            self.refresh("normal");
-            self.await_health(kind, health).contains(message)
-        });
-    }
-}
-
-/// A failure is seldom clear without Argo CD's own account of it.
-impl Drop for Application {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            let log = std::fs::read_to_string(&ARGO.controller_log).unwrap_or_default();
-            log.lines().filter(|line| line.contains(&self.ns.name)).for_each(|line| println!("{line}"));
-            println!("{:#}", self.stored());
-        }
-    }
-}
-
-impl Tool for Application {
+impl Tool for Unmarked {
     fn deploy(&self, release: Release) {
-        release.write_chart(&self.repository, &self.secret_annotations);
-        let commit = self.commit_and_start_sync();
-        self.await_sync(&commit);
-        // Until Argo CD's cache shows what the sync wrote, self-heal may sync once more.
-        self.last_sync.replace(wait_for("it is Synced and idle", || {
-            let stored = self.stored();
-            let (sync, operation) = (&stored["status"]["sync"], &stored["status"]["operationState"]);
-            (sync["status"] == "Synced" && sync["revision"] == commit && stored["operation"].is_null())
-                .then(|| operation["startedAt"].clone())
-        }));
+        release.write_chart(&self.application.repository, &self.secret_annotations);
+        self.application.sync();
     }
 
-    /// A hard refresh renders the chart again, and so sees yet another password.
     fn assert_settled(&self, _: Release) {
-        self.refresh("hard");
-        let status = self.status();
-        assert_eq!(status["sync"]["status"], "Synced", "{status:#}");
-        assert_eq!(status["operationState"]["startedAt"], *self.last_sync.borrow(), "it synced again: {status:#}");
+        self.application.assert_settled();
     }
 }
 
-fn with_settings(sync_policy: Value, secret_annotations: Value) -> Application {
-    let application = Application::new(sync_policy, secret_annotations);
-    lives_beside(&application.ns, &application);
-    application
+fn unmarked(sync_policy: Value) -> Application<'static> {
+    let opted_out = json!({"helm": {"parameters": [{"name": "holdfast.render", "value": "false"}]}});
+    let spec = documents(recipe("argo-application"))[0]["spec"].take();
+    Application::new(&ARGO, ns(), spec.with(json!({"syncPolicy": sync_policy, "source": opted_out})))
+}
+
+fn with_settings(sync_policy: Value, secret_annotations: Value) -> Application<'static> {
+    let tool = Unmarked { application: unmarked(sync_policy), secret_annotations };
+    lives_beside(&tool.application.ns, &tool);
+    tool.application
 }
 
 #[test]
@@ -247,7 +79,7 @@ fn self_heal() {
 
 #[test]
 fn a_wave_waits_for_a_protection_and_a_deferred_shows_what_it_lacks() {
-    let application = Application::new(json!({"syncOptions": []}), json!({}));
+    let application = Application::new(&ARGO, ns(), json!({}));
     let (ns, group) = (&application.ns, application.ns.group());
     let write = |file: &str, text: String| std::fs::write(application.repository.join(file), text).unwrap();
     let entry =

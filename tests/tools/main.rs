@@ -5,6 +5,8 @@ mod support;
 
 mod ansible;
 mod argo;
+mod argo_cd;
+mod argo_render;
 mod helmfile;
 mod scenario;
 mod tofu;

@@ -47,6 +47,8 @@ impl Tool for Tofu {
     fn deploy(&self, release: Release) {
         let [license, database, app] =
             release.manifests().map(|manifest| manifest.with(json!({"metadata": {"namespace": self.ns.name}})));
+        // kubernetes_manifest cannot have Hold copy the label there.
+        let app = app.with(json!({"spec": {"template": {"metadata": {"labels": {HOLD: "enabled"}}}}}));
         let secrets = json!({
             "license": {"manifest": license, "data": {"license": ""}},
             "database": {"manifest": database, "data": {"password": release.password()}},

@@ -1,28 +1,32 @@
 //! `holdfast scan`: gets two renders or a cluster's objects, and prints what is at risk in them.
 
-mod cluster;
-mod meter;
+mod progress;
 mod renders;
 mod text;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::connection::Connection;
 use super::output::{self, Outcome};
 use crate::base::text::quoted;
-use crate::jobs::scan::{self, Report};
+use crate::fields::managed::Deployers;
+use crate::jobs::scan::{self, FieldState, Report, Request};
 use crate::model::guard::Guards;
+use crate::report;
+use crate::settings::duration;
 use crate::settings::requirement::is_object_name;
+use progress::ProgressLine;
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("renders").args(["renderer", "files"]))]
 pub struct Args {
-    /// A command that prints manifests. It runs twice, and each field that differs is generated. With neither this
+    /// A command that prints manifests. It runs two to five times, and each field that differs is generated. With neither this
     /// nor -f, the cluster is scanned
     #[arg(last = true, value_name = "COMMAND")]
     renderer: Vec<OsString>,
@@ -35,9 +39,22 @@ pub struct Args {
     #[arg(long, value_name = "PATH", num_args = 1.., requires = "files", conflicts_with = "renderer")]
     against: Vec<PathBuf>,
 
-    /// A file with Protections that are no part of the render. What they keep counts as protected. May be repeated
+    /// The Protection that was written for this render. Exit 1 if it is stale; -o yaml prints it up to date. May be
+    /// repeated
     #[arg(long = "protection", value_name = "PATH", requires = "renders")]
     protections: Vec<PathBuf>,
+
+    /// Propose marks for the generated fields that a Protection freezes whole, as write-once does
+    #[arg(long)]
+    convert: bool,
+
+    /// Propose a Protection that only records what it would do
+    #[arg(long)]
+    observe: bool,
+
+    /// How long one run of the command may take
+    #[arg(long, default_value = "5m", value_parser = duration::parse)]
+    timeout: Duration,
 
     /// Scan every namespace of the cluster, and cluster-scoped objects
     #[arg(short = 'A', long, conflicts_with = "renders")]
@@ -47,7 +64,7 @@ pub struct Args {
     #[arg(long = "deployer", value_name = "PATTERN", value_delimiter = ',', conflicts_with = "renders")]
     deployers: Vec<String>,
 
-    /// The name of the Protection that -o yaml prints [default: the release's name, or "scanned"]
+    /// The name of the Protection that -o yaml prints [default: made from the release and its chart, or "scanned" in a cluster]
     #[arg(long, value_parser = protection_name)]
     name: Option<String>,
 
@@ -68,11 +85,8 @@ enum Format {
 struct Scanned {
     report: Report,
     guards: Guards,
-    objects: usize,
-    /// `None` for all of them. Empty if the manifests name none.
-    namespace: Option<String>,
-    /// A name for the Protection that another chart's in this namespace is unlikely to have.
-    name: Option<String>,
+    /// Those of `--protection`.
+    lock_file: Vec<Value>,
 }
 
 fn protection_name(text: &str) -> Result<String> {
@@ -85,32 +99,37 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<Outcome> {
     if let Some(namespace) = namespace {
         ensure!(is_object_name(namespace), "{} is not the name of a namespace", quoted(namespace));
     }
-    let scanned = if args.renderer.is_empty() && args.files.is_empty() {
-        cluster::scan(args, &connection.client().await?).await?
+    let request = Request { observe: args.observe, convert: args.convert };
+    let Scanned { mut report, guards, lock_file } = if args.renderer.is_empty() && args.files.is_empty() {
+        let client = connection.client().await?;
+        let (namespace, deployers) =
+            ((!args.all_namespaces).then_some(client.default_namespace()), Deployers::with(&args.deployers));
+        let (report, guards) = report::scan::scan(&client, namespace, deployers, request, &ProgressLine::new()).await?;
+        Scanned { report, guards, lock_file: Vec::new() }
     } else {
-        renders::scan(args, namespace)?
+        renders::scan(args, namespace, request).await?
     };
-    let Scanned { report, objects, .. } = &scanned;
+    report.name = args.name.clone().unwrap_or(report.name);
     let printed = match args.output {
-        Format::Text => text::print(report, *objects),
+        Format::Text => text::print(&report),
         Format::Json => output::json(&json!({
-            "scanned": objects,
+            "scanned": report.objects,
             "atRisk": report.at_risk(),
             "findings": report.findings,
             "unreadable": report.unreadable,
             "notes": report.notes,
         })),
-        Format::Yaml => {
-            let name = args.name.as_deref().or(scanned.name.as_deref()).unwrap_or("scanned");
-            print_file(&scan::proposal::yaml(report, &scanned.guards, name, scanned.namespace.as_deref()), report)
-        }
-        Format::Argocd => print_file(&scan::argocd::yaml(report), report),
+        Format::Yaml => print_file(&scan::proposal::yaml(&report, &guards, request, &lock_file), &report),
+        Format::Argocd => print_file(&scan::argocd::yaml(&report), &report),
     };
+    // What no Protection can keep does not make one stale.
+    let faults =
+        if args.protections.is_empty() { report.at_risk() } else { report.count(FieldState::changes_the_protection) };
     let is_a_verdict = matches!(args.output, Format::Text | Format::Json);
     match printed {
         // The verdict stands even if the reader has left.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(Outcome::success_if(!is_a_verdict || (report.at_risk() == 0 && report.unreadable.is_empty()))),
+        _ => Ok(Outcome::success_if(!is_a_verdict || (faults == 0 && report.unreadable.is_empty()))),
     }
 }
 

@@ -2,19 +2,24 @@
 
 use std::fmt::Write;
 
-use super::finding::{Report, Standing};
+use super::finding::{FieldState, Report};
 use super::proposal::omissions;
 use crate::manifest::Inline;
 
 const HEADING: &str = "\
 # For the spec of the Argo CD Application, beside the Protection. This only quiets the diff.
 # Leave RespectIgnoreDifferences off: with it, a deliberate change never reaches the cluster.
+# A change within one of these fields starts no sync by itself. With holdfast's component for Argo CD it does.
 ";
 
 pub fn yaml(report: &Report) -> String {
     let mut rules = String::new();
     for finding in &report.findings {
-        let kept = finding.fields.iter().filter(|field| !matches!(field.standing, Standing::Withheld { .. }));
+        let kept = finding.fields.iter().filter(|field| match field.state {
+            FieldState::Withheld { .. } => false,
+            FieldState::Stale => field.mark.is_some(),
+            FieldState::Protected { .. } | FieldState::Proposed => true,
+        });
         let (mut pointers, mut expressions) = (Vec::new(), Vec::new());
         for field in kept {
             match field.location.json_pointer() {

@@ -9,7 +9,9 @@ use super::finding::{Cause, Suspect};
 use super::helm::Recorded;
 use crate::base::object::{self, LAST_APPLIED, Object, is_empty};
 use crate::fields::Segment;
-use crate::fields::managed::{Deployers, Entry, Manager, Owners, is_kubectl, locate, owned_path, string_data_path};
+use crate::fields::managed::{
+    Deployers, Entry, Manager, Owners, is_hand_edit, is_kubectl, locate, owned_path, string_data_path,
+};
 use crate::fields::pattern::Shape;
 use crate::model::content::{as_stored, text_of};
 use crate::model::guard::Coverage;
@@ -53,23 +55,24 @@ struct Managed<'a> {
     kept: Option<&'a Coverage<'a>>,
 }
 
-pub fn suspects(
-    object: &Value,
-    recorded: Option<&Recorded>,
-    deployers: &Deployers,
-    kept: Option<&Coverage<'_>>,
-) -> Vec<Suspect> {
+#[derive(Default)]
+pub struct Fills {
+    pub suspects: Vec<Suspect>,
+    /// A person has changed a value that the manifest sets. That is a hotfix, which the next sync is meant to end.
+    pub has_a_hand_edit: bool,
+}
+
+pub fn find(object: &Value, recorded: Option<&Recorded>, deployers: &Deployers, kept: Option<&Coverage<'_>>) -> Fills {
+    let mut fills = Fills::default();
     // The cluster itself refills a ServiceAccount's token.
-    if object["type"] == "kubernetes.io/service-account-token" {
-        return Vec::new();
+    let is_a_token = object["type"] == "kubernetes.io/service-account-token";
+    if let Some(managed) = Managed::of(object, recorded, deployers, kept).filter(|_| !is_a_token) {
+        let manifest = managed.manifest.as_ref().map(|(manifest, _)| manifest);
+        visit_values(&mut Location::default(), object, manifest, &mut |location, declared| {
+            managed.examine(location, declared, &mut fills);
+        });
     }
-    let Some(managed) = Managed::of(object, recorded, deployers, kept) else { return Vec::new() };
-    let mut found = Vec::new();
-    let manifest = managed.manifest.as_ref().map(|(manifest, _)| manifest);
-    visit_values(&mut Location::default(), object, manifest, &mut |location, declared| {
-        found.extend(managed.suspect(location, declared));
-    });
-    found
+    fills
 }
 
 impl<'a> Managed<'a> {
@@ -132,7 +135,7 @@ impl<'a> Managed<'a> {
             && entries.iter().all(|entry| !entry.is_apply && !is_the_creator(entry))
     }
 
-    fn suspect(&self, location: &Location, in_manifest: Option<&Value>) -> Option<Suspect> {
+    fn examine(&self, location: &Location, in_manifest: Option<&Value>, fills: &mut Fills) {
         let is_data = location.data_key(Shape::of(self.object)).is_some();
         let declared = self.declared(location, in_manifest);
         let is_exposed = match declared {
@@ -142,14 +145,24 @@ impl<'a> Managed<'a> {
             Declared::Nothing => is_data,
             Declared::Unknown => !location.keys().contains(&"metadata"),
         };
-        let filler = is_exposed.then(|| self.filler(location, declared, is_data))??;
+        match is_exposed.then(|| self.filler(location, declared, is_data)).flatten() {
+            Some(filler) if declared == Declared::Other && is_hand_edit(filler) => fills.has_a_hand_edit = true,
+            Some(filler) => fills.suspects.push(self.suspect(location, declared, filler, is_data)),
+            None => {}
+        }
+    }
+
+    fn suspect(&self, location: &Location, declared: Declared, filler: &str, is_data: bool) -> Suspect {
         let manifest = self.manifest.as_ref().map_or("", |(_, name)| name);
         let evidence = match declared {
             Declared::Empty => format!("filled by {filler}, and empty in {manifest}"),
             Declared::Other => format!("set by {filler}, and different in {manifest}"),
             Declared::Nothing => format!("added by {filler}, and not in {manifest}"),
             Declared::Unknown | Declared::Same => {
-                format!("filled by {filler}, in an object that {} manages", self.deploy_tool()?)
+                format!(
+                    "filled by {filler}, in an object that {} manages",
+                    self.deploy_tool().unwrap_or("a deploy tool")
+                )
             }
         };
         let caution = match declared {
@@ -161,10 +174,18 @@ impl<'a> Managed<'a> {
             }
             _ => None,
         };
-        let obstacle = matches!(location.keys()[..], [.., "containers" | "initContainers", "", "image"])
-            .then(|| "keeping an image would block every upgrade; put it in the manifest".into());
-        let cautions = caution.into_iter().map(String::from).collect();
-        Some(Suspect { location: location.clone(), cause: Cause::Filled, evidence, cautions, obstacle })
+        let is_a_secrets_key = is_data && Shape::of(self.object) == Shape::Secret;
+        let obstacle = if matches!(location.keys()[..], [.., "containers" | "initContainers", "", "image"]) {
+            Some("keeping an image would block every upgrade; put it in the manifest")
+        } else if declared == Declared::Unknown && is_hand_edit(filler) && !is_a_secrets_key {
+            Some(
+                "it was set by hand, and with no manifest on record that may be a hotfix; if it is to stay, add an entry",
+            )
+        } else {
+            None
+        };
+        let (cautions, obstacle) = (caution.into_iter().map(String::from).collect(), obstacle.map(String::from));
+        Suspect { location: location.clone(), cause: Cause::Filled, evidence, mark: None, cautions, obstacle }
     }
 
     fn declared(&self, location: &Location, in_manifest: Option<&Value>) -> Declared {
@@ -178,6 +199,14 @@ impl<'a> Managed<'a> {
         }
     }
 
+    /// The object's own controller comes to own whatever it writes back beside its status, defaults and all. Only a
+    /// placeholder that it fills in a write of its own is a fill.
+    fn reports_status(&self, entry: &Entry, declared: Declared) -> bool {
+        let has_status = |entry: &Entry| entry.owns(&["f:status"]);
+        let mut its_entries = self.owners.entries.iter().filter(|other| other.manager == entry.manager);
+        has_status(entry) || (declared != Declared::Empty && its_entries.any(has_status))
+    }
+
     /// `None` if the value is the deploy tool's, or the cluster's.
     fn filler(&self, location: &Location, declared: Declared, is_data: bool) -> Option<&str> {
         let field = location.field_of(self.object)?;
@@ -188,14 +217,19 @@ impl<'a> Managed<'a> {
         let by_alias: Vec<&Entry> = alias.iter().flat_map(|alias| self.owners.of(alias)).collect();
         let fills = |entry: &&&Entry| {
             let is_the_cluster = CONTROL_PLANE.contains(&entry.manager.as_str()) && !entry.is_subresource;
-            !is_the_cluster && (!self.deploys(entry) || (declared == Declared::Empty && may_fill(&entry.manager)))
+            !is_the_cluster
+                && !self.reports_status(entry, declared)
+                && (!self.deploys(entry) || (declared == Declared::Empty && may_fill(&entry.manager)))
         };
         let sole_filler = || owners.first().filter(|_| owners.iter().all(|entry| fills(&entry)));
         let filler =
             owners.iter().find(|entry| entry.is_subresource).or(by_alias.iter().find(fills)).or_else(sole_filler);
         // Other kinds have defaults that nobody owns, but nothing puts a key in a Secret by itself.
         let is_unowned = owners.is_empty() && (by_alias.is_empty() || declared == Declared::Empty);
-        let is_a_fill = is_data || self.kept.is_some_and(|kept| kept.includes(location));
+        // From a scale to zero on, nobody owns the replicas. Nobody owns their default of 1 either.
+        let was_scaled = location.keys() == ["spec", "replicas"]
+            && (declared == Declared::Other || field.values.stored.is_some_and(|replicas| *replicas != 1));
+        let is_a_fill = is_data || was_scaled || self.kept.is_some_and(|kept| kept.includes(location));
         filler.map(|entry| entry.manager.as_str()).or((is_unowned && is_a_fill).then_some("an unknown writer"))
     }
 }

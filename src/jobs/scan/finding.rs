@@ -1,32 +1,27 @@
-//! What a scan finds: for each object, the fields at stake and their standing.
+//! What a scan finds: for each object, the fields at stake and their state.
 
 use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
-use serde_json::Value;
 
-use super::judge::{Judge, Surroundings};
-use crate::base::object::Object;
 use crate::base::text::listed;
-use crate::fields::pattern::Shape;
+use crate::fields::{Label, Segment};
+use crate::model::guard::EntryPlace;
 use crate::model::location::Location;
-use crate::settings::protection::Protection;
-use crate::settings::reload::is_reloadable;
+use crate::model::marks::Marked;
+use crate::model::render::ObjectId;
+use crate::settings::marks::{Generated, Mark, MarkPath, MarkStep, Marks};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Id {
-    pub namespace: String,
-    pub kind: String,
-    pub group: String,
-    pub name: String,
-}
+/// The name of what a scan of a cluster proposes. It carries over the entries that this has already.
+pub(super) const CLUSTER_SCAN: &str = "scanned";
 
-impl Id {
-    pub fn of(object: &Value) -> Self {
-        let [namespace, kind, group, name] =
-            [object.namespace(), object.kind(), object.group(), object.name()].map(String::from);
-        Self { namespace, kind, group, name }
-    }
+/// What the user asks of the proposal.
+#[derive(Clone, Copy, Default)]
+pub struct Request {
+    /// Nothing that is proposed may be enforced yet.
+    pub observe: bool,
+    /// Marks take over the generated fields that a mode such as `write-once` freezes whole.
+    pub convert: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -46,50 +41,94 @@ pub struct Suspect {
     pub location: Location,
     pub cause: Cause,
     pub evidence: String,
-    /// The catches of keeping it, for a person to review.
+    /// Of a generated field that can be kept.
+    pub mark: Option<Mark>,
+    /// What a cluster cannot show for sure, for a person to review.
     pub cautions: Vec<String>,
     /// Why keeping it would not help, or would do harm.
     pub obstacle: Option<String>,
 }
 
+impl Suspect {
+    pub fn generated(path: &MarkPath, evidence: &str) -> Self {
+        let (location, evidence) = (location_of(path), evidence.into());
+        Self { location, cause: Cause::Generated, evidence, mark: None, cautions: Vec::new(), obstacle: None }
+    }
+
+    /// One for each field that differs between renders, whether or not it can be kept.
+    pub fn all_in(marked: Marked, evidence: &str) -> Vec<Self> {
+        let kept = marked.marks.marks.into_iter().map(|mark| {
+            let cause = if mark.is == Generated::Checksum { Cause::Checksum } else { Cause::Generated };
+            let suspect = Self::generated(&mark.path, evidence);
+            Self { cause, mark: Some(mark), ..suspect }
+        });
+        let unkept = marked.unkept.into_iter();
+        kept.chain(unkept.map(|one| Self { obstacle: Some(one.why.into()), ..Self::generated(&one.path, evidence) }))
+            .collect()
+    }
+}
+
+pub fn location_of(path: &MarkPath) -> Location {
+    let segment = |step: &MarkStep| match step {
+        MarkStep::Key(key) => Segment::Key(key.clone()),
+        MarkStep::Item { name } => Segment::Item(Label::first_matching(vec![("name".into(), name.clone())])),
+    };
+    Location(path.0.iter().map(segment).collect())
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "state", rename_all = "lowercase")]
-pub enum Standing {
+pub enum FieldState {
     Protected {
         by: String,
+        /// It is generated, and a mode keeps all of it, so that no change of it lands.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        frozen: bool,
     },
     /// At risk, and part of the Protection that `-o yaml` prints.
     Proposed,
-    /// At risk, and left out of it.
-    Withheld {
-        why: String,
-    },
+    /// A Protection has a mark for it that no longer fits. `-o yaml` changes or drops that.
+    Stale,
+    /// At risk, and left out of the Protection.
+    Withheld { why: String },
+}
+
+impl FieldState {
+    pub fn changes_the_protection(&self) -> bool {
+        matches!(self, Self::Proposed | Self::Stale)
+    }
 }
 
 #[derive(Debug, Serialize)]
 pub struct Field {
     #[serde(skip)]
     pub location: Location,
+    #[serde(skip)]
+    pub mark: Option<Mark>,
     pub field: String,
     pub cause: Cause,
     pub evidence: String,
     #[serde(flatten)]
-    pub standing: Standing,
+    pub state: FieldState,
     pub review: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
     #[serde(flatten)]
-    pub id: Id,
+    pub id: ObjectId,
     /// Such as `secret/license`.
     pub object: String,
     pub fields: Vec<Field>,
-    /// The Protection that names the object already, and the index of its entry.
+    /// The entry that names the object already.
     #[serde(skip)]
-    pub named_by: Option<(String, usize)>,
+    pub named_by: Option<EntryPlace>,
+    /// Those of that entry's marks that still hold.
     #[serde(skip)]
-    pub can_reload: bool,
+    pub current_marks: Marks,
+    /// The render no longer has the object.
+    #[serde(skip)]
+    pub is_gone: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -101,20 +140,40 @@ pub struct Gap {
 
 #[derive(Default)]
 pub struct Report {
+    pub objects: usize,
     pub findings: Vec<Finding>,
     /// What could not be read, and so may hide anything.
     pub unreadable: Vec<Gap>,
     /// What this form of scan cannot see, and other remarks.
     pub notes: Vec<String>,
+    /// For a new Protection. No scan of anything else gives the same.
+    pub name: String,
 }
 
 impl Report {
-    pub fn count(&self, wanted: fn(&Standing) -> bool) -> usize {
-        self.findings.iter().flat_map(|finding| &finding.fields).filter(|field| wanted(&field.standing)).count()
+    pub fn count(&self, wanted: fn(&FieldState) -> bool) -> usize {
+        self.findings.iter().flat_map(|finding| &finding.fields).filter(|field| wanted(&field.state)).count()
     }
 
     pub fn at_risk(&self) -> usize {
-        self.count(|standing| !matches!(standing, Standing::Protected { .. }))
+        self.count(|state| !matches!(state, FieldState::Protected { .. }))
+    }
+
+    /// Certificates that share an authority are renewed together. If one of them cannot have a mark, marks on the
+    /// others would part them from it.
+    pub(super) fn withhold_split_sets(&mut self) {
+        let set_of = |field: &Field| Some(field.mark.as_ref()?.set.as_ref()?.id.clone());
+        let lacks_its_mark = |field: &&Field| {
+            matches!(field.state, FieldState::Withheld { .. } | FieldState::Protected { frozen: true, .. })
+        };
+        let fields = self.findings.iter().flat_map(|finding| &finding.fields);
+        let split: HashSet<String> = fields.filter(lacks_its_mark).filter_map(set_of).collect();
+        for field in self.findings.iter_mut().flat_map(|finding| &mut finding.fields) {
+            if field.state == FieldState::Proposed && set_of(field).is_some_and(|set| split.contains(&set)) {
+                let why = "it shares an authority with a certificate that is frozen or cannot be kept".into();
+                field.state = FieldState::Withheld { why };
+            }
+        }
     }
 
     /// A sentence for each reason why something could not be read. It names them all, however many they are.
@@ -136,39 +195,6 @@ impl Report {
 }
 
 impl Finding {
-    /// `None` without suspects.
-    pub fn of(object: &Value, suspects: Vec<Suspect>, around: &Surroundings<'_>) -> Option<Self> {
-        if suspects.is_empty() {
-            return None;
-        }
-        let judge = Judge::of(object, around);
-        let (mut fields, mut spellings) = (Vec::new(), HashSet::new());
-        for suspect in suspects {
-            let field = suspect.location.spelling(Shape::of(object));
-            // One spelling with [*] stands for that field of every item.
-            if !spellings.insert(field.clone()) {
-                continue;
-            }
-            let standing = judge.standing(&suspect);
-            let Suspect { location, cause, evidence, cautions: mut review, .. } = suspect;
-            if location.item_spelt_widely(object).is_some() {
-                review.push("the list's items have no name, so this field is kept in each of them, by position".into());
-            }
-            fields.push(Field { location, field, cause, evidence, standing, review });
-        }
-        let named_by = around.guards.assigned(object).and_then(|assigned| {
-            let protection = Protection::read(around.guards.written(object.namespace(), &assigned.protection)?);
-            Some((assigned.protection, protection.entries.iter().find(|entry| entry.names(object))?.index))
-        });
-        Some(Self {
-            id: Id::of(object),
-            object: object.reference(),
-            fields,
-            named_by,
-            can_reload: is_reloadable(object),
-        })
-    }
-
     /// `secret/license in shop`
     pub fn title(&self) -> String {
         if self.id.namespace.is_empty() {
@@ -178,15 +204,15 @@ impl Finding {
         }
     }
 
-    pub fn proposed(&self) -> impl Iterator<Item = &Field> {
-        self.fields.iter().filter(|field| field.standing == Standing::Proposed)
+    pub fn changes(&self) -> impl Iterator<Item = &Field> {
+        self.fields.iter().filter(|field| field.state.changes_the_protection())
     }
 
     /// Each reason once, after the fields that it is about.
     pub fn reasons_withheld(&self) -> Vec<String> {
         let mut reasons: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         for field in &self.fields {
-            if let Standing::Withheld { why } = &field.standing {
+            if let FieldState::Withheld { why } = &field.state {
                 reasons.entry(why).or_default().push(&field.field);
             }
         }

@@ -6,14 +6,15 @@ use std::io::Read;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::finding::{Cause, Id, Suspect};
-use super::renders::Render;
+use super::finding::{Cause, Suspect};
+use super::renders::FOR_A_PROTECTION;
 use crate::base::object::{self, Object};
 use crate::fields::pattern::Shape;
 use crate::manifest;
 use crate::model::bundles::Bundles;
 use crate::model::content::{differs_only_in_part, looks_random, text_at};
 use crate::model::location::Location;
+use crate::model::render::{ObjectId, Render};
 
 /// A record is at most 1 MiB, and manifests shrink to about a twentieth.
 const MAX_RECORD_BYTES: u64 = 64 << 20;
@@ -85,7 +86,7 @@ pub struct Recorded {
 
 #[derive(Default)]
 pub struct Releases {
-    objects: HashMap<Id, Recorded>,
+    objects: HashMap<ObjectId, Recorded>,
     names: HashSet<String>,
     pub bundles: Bundles,
     /// The releases with one revision, where nothing can be compared.
@@ -121,22 +122,29 @@ impl Releases {
     }
 
     pub fn of(&self, object: &Value) -> Option<&Recorded> {
-        let id = Id::of(object);
+        let id = ObjectId::of(object);
         // A manifest does not always show whether its kind has a namespace.
         let by_annotation = object.annotation("meta.helm.sh/release-namespace").filter(|_| id.namespace.is_empty());
-        let otherwise = || self.objects.get(&Id { namespace: by_annotation?.into(), ..id.clone() });
+        let otherwise = || self.objects.get(&ObjectId { namespace: by_annotation?.into(), ..id.clone() });
         self.objects.get(&id).or_else(otherwise)
     }
 }
 
 /// The fields that changed from each revision to the next, less those that someone changed on purpose.
-fn generated(release: &str, revisions: &[&Revision]) -> HashMap<Id, Vec<Suspect>> {
+fn generated(release: &str, revisions: &[&Revision]) -> HashMap<ObjectId, Vec<Suspect>> {
     let steps: Vec<[&Revision; 2]> = revisions.windows(2).map(|pair| [pair[0], pair[1]]).collect();
     let Some([previous, latest]) = steps.last() else { return HashMap::new() };
     let evidence = format!("changed in every one of {} revisions of the Helm release {release}", revisions.len());
     let is_certain = steps.iter().any(|[before, after]| after.repeats(before));
-    let mut found: HashMap<Id, Vec<Suspect>> = HashMap::new();
-    for (id, mut suspects) in latest.render.suspects(&previous.render, &evidence) {
+    let mut found: HashMap<ObjectId, Vec<Suspect>> = HashMap::new();
+    // Marks are surest from revisions that nothing but chance tells apart.
+    let earlier = &revisions[..revisions.len() - 1];
+    let mut compared: Vec<&Render> = earlier.iter().filter(|one| one.repeats(latest)).map(|one| &one.render).collect();
+    if compared.is_empty() {
+        compared.push(&previous.render);
+    }
+    for (id, marked) in latest.render.marked(compared, FOR_A_PROTECTION) {
+        let mut suspects = Suspect::all_in(marked, &evidence);
         suspects.retain(|suspect| {
             let history = History::of(id, suspect, &steps);
             history.is_some_and(|history| history.is_generated(is_certain))
@@ -162,7 +170,7 @@ struct History<'a> {
 
 impl<'a> History<'a> {
     /// `None` unless it changed in each step. Revisions from before the chart had the field are left out.
-    fn of(id: &Id, suspect: &'a Suspect, steps: &[[&'a Revision; 2]]) -> Option<Self> {
+    fn of(id: &ObjectId, suspect: &'a Suspect, steps: &[[&'a Revision; 2]]) -> Option<Self> {
         let location = &suspect.location;
         let text_in = |revision: &Revision| {
             let object = revision.render.objects.get(id)?;

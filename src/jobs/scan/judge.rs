@@ -1,112 +1,202 @@
 //! Whether a suspect is protected already, and if not, whether a Protection can and should keep it.
 
+use std::collections::{HashMap, HashSet};
+
 use serde_json::{Value, json};
 
-use super::finding::{Cause, Standing, Suspect};
+use super::finding::{Cause, Field, FieldState, Finding, Request, Suspect, location_of};
 use crate::base::object::Object;
+use crate::fields::pattern::Shape;
 use crate::model::bundles::Bundles;
-use crate::model::guard::{Coverage, Guard, Guards};
-use crate::model::needs;
-use crate::settings::protect::Mode;
+use crate::model::guard::{Coverage, EntryPlace, Guard, Guards, ReadFrom};
+use crate::model::render::ObjectId;
+use crate::settings::keys;
+use crate::settings::marks::{Mark, Marks};
+use crate::settings::protect::{Mode, OnOverwrite};
 use crate::settings::protection::Protection;
-use crate::settings::reload::is_reloadable;
 
-/// What an object's standing depends on, besides the object.
+/// What the state of an object's fields depends on, besides the object.
 pub struct Surroundings<'a> {
     pub guards: &'a Guards,
     pub bundles: &'a Bundles,
+    pub request: Request,
     pub is_cluster_scoped: bool,
 }
 
+/// `None` if nothing is at stake in `object`.
+pub fn finding(object: &Value, suspects: Vec<Suspect>, around: &Surroundings<'_>) -> Option<Finding> {
+    let (guards, shape) = (around.guards, Shape::of(object));
+    let lock = guards.entry_with_marks(object);
+    if suspects.is_empty() && lock.is_none() {
+        return None;
+    }
+    let mut current_marks = lock.as_ref().map(|(_, marks)| marks.clone()).unwrap_or_default();
+    let has_fills = suspects.iter().any(|suspect| suspect.cause == Cause::Filled);
+    let named_by =
+        lock.as_ref().filter(|_| !has_fills).map(|(place, _)| place.clone()).or_else(|| guards.entry(object));
+    let judge = Judge::of(object, around, lock.as_ref(), named_by.as_ref());
+
+    // Only renders show all that is generated, and so that something no longer is.
+    let mut fields = Vec::new();
+    if let Some((place, _)) = lock.as_ref().filter(|_| guards.read_from == ReadFrom::Manifests) {
+        let marked: HashSet<_> = suspects.iter().filter_map(|suspect| Some(&suspect.mark.as_ref()?.path)).collect();
+        let gone = current_marks.marks.extract_if(.., |mark| !marked.contains(&mark.path));
+        fields.extend(gone.map(|mark| stale_field(&mark, &place.protection)));
+    }
+    // One spelling with [*] stands for that field of every item.
+    let mut spellings: HashSet<String> = fields.iter().map(|field| field.field.clone()).collect();
+    for suspect in suspects {
+        let field = suspect.location.spelling(shape);
+        if spellings.insert(field.clone()) {
+            let state = judge.state(&suspect, &field);
+            let Suspect { location, cause, evidence, mark, cautions: mut review, .. } = suspect;
+            if cause == Cause::Filled && location.item_spelt_widely(object).is_some() {
+                review.push("the list's items have no name, so this field is kept in each of them, by position".into());
+            }
+            fields.push(Field { location, mark, field, cause, evidence, state, review });
+        }
+    }
+    let (id, object) = (ObjectId::of(object), object.reference());
+    (!fields.is_empty()).then_some(Finding { id, object, fields, named_by, current_marks, is_gone: false })
+}
+
+/// A field that has a mark, and is no longer generated.
+pub fn stale_field(mark: &Mark, protection: &str) -> Field {
+    Field {
+        location: location_of(&mark.path),
+        mark: None,
+        field: mark.path.to_string(),
+        cause: Cause::Generated,
+        evidence: format!("protection/{protection} marks it, but the render does not generate it"),
+        state: FieldState::Stale,
+        review: Vec::new(),
+    }
+}
+
 /// What is the same for every suspect of one object.
-pub struct Judge<'a> {
+struct Judge<'a> {
     object: &'a Value,
     around: &'a Surroundings<'a>,
     guard: Option<(Guard, Coverage<'a>)>,
+    /// The marks in force by their field, each with the Protection that gives it, or none if the object does.
+    marks: HashMap<String, (Mark, Option<&'a str>)>,
     bundle_holder: Option<&'a str>,
     out_of_reach: Option<String>,
 }
 
 impl<'a> Judge<'a> {
-    pub fn of(object: &'a Value, around: &'a Surroundings<'a>) -> Self {
+    fn of(
+        object: &'a Value,
+        around: &'a Surroundings<'a>,
+        lock: Option<&'a (EntryPlace, Marks)>,
+        named_by: Option<&EntryPlace>,
+    ) -> Self {
         // A label on a kind that controllers make has no effect.
         let heeds_its_label = !matches!(object.kind(), "Pod" | "ReplicaSet" | "Endpoints" | "EndpointSlice");
         let guard = around.guards.of(object).filter(|_| heeds_its_label).map(|guard| {
             let coverage = guard.coverage(object);
             (guard, coverage)
         });
-        let bundle_holder = around.bundles.holder_for_secret(object);
-        Self {
-            object,
-            around,
-            guard,
-            bundle_holder,
-            out_of_reach: why_no_entry_can_name(object, around.is_cluster_scoped),
-        }
+        let of_the_entry = lock
+            .into_iter()
+            .flat_map(|(place, marks)| marks.marks.iter().map(|mark| (mark.clone(), Some(place.protection.as_str()))));
+        let own = Marks::of(object, None).filter(|_| keys::get(object, keys::PROTECT).is_some()).unwrap_or_default();
+        let in_force = of_the_entry.chain(own.marks.into_iter().map(|mark| (mark, None)));
+        let marks =
+            in_force.map(|(mark, by)| (location_of(&mark.path).spelling(Shape::of(object)), (mark, by))).collect();
+        let is_enforced = |place: &&EntryPlace| around.request.observe && !around.guards.observes(place);
+        let out_of_reach = why_no_entry_can_name(object, around.is_cluster_scoped).or_else(|| {
+            let name = &named_by.filter(is_enforced)?.protection;
+            Some(format!("protection/{name} names the object and is enforced, so this cannot be only observed"))
+        });
+        Self { object, around, guard, marks, bundle_holder: around.bundles.holder_for_secret(object), out_of_reach }
     }
 
-    pub fn standing(&self, suspect: &Suspect) -> Standing {
-        let (object, location) = (self.object, &suspect.location);
-        let withheld = |why: &str| Standing::Withheld { why: why.into() };
-        if object.group() == "admissionregistration.k8s.io" {
-            return withheld(
-                "the API server calls no webhook for admission configuration, so nothing in it can be kept",
+    fn state(&self, suspect: &Suspect, field: &str) -> FieldState {
+        let withheld = |why: &str| FieldState::Withheld { why: why.into() };
+        if let Some(why) = self.why_it_must_not_be_kept(suspect) {
+            return withheld(&why);
+        }
+        let weakness = self.guard.as_ref().and_then(|(guard, _)| why_it_keeps_nothing(guard));
+        if let Some(state) = self.state_if_kept(suspect, field).filter(|_| weakness.is_none()) {
+            return state;
+        }
+        let in_the_way = || why_it_cannot_be_extended(&self.guard.as_ref()?.0, suspect.cause);
+        let why = suspect.obstacle.clone().or(weakness).or_else(in_the_way).or_else(|| self.out_of_reach.clone());
+        why.as_deref().or_else(|| why_no_field_can_name(self.object, suspect)).map_or(FieldState::Proposed, withheld)
+    }
+
+    fn why_it_must_not_be_kept(&self, suspect: &Suspect) -> Option<String> {
+        if self.object.group() == "admissionregistration.k8s.io" {
+            return Some(
+                "the API server calls no webhook for admission configuration, so nothing in it can be kept".into(),
             );
         }
-        if let Some(holder) = self.bundle_holder.or_else(|| self.around.bundles.holder_for_field(object, location)) {
-            return withheld(&Bundles::explain(holder));
+        // A password beside the certificate has a mark of its own, and can stay.
+        if suspect.mark.as_ref().is_some_and(|mark| mark.set.is_none()) {
+            return None;
         }
-        let mut weakness = None;
-        if let Some((guard, coverage)) = &self.guard {
-            let suffices = if suspect.cause == Cause::Filled { guard.keeps_fills() } else { guard.keeps_generated() };
-            if suffices && coverage.includes(location) {
-                let idle = self.around.guards.why_idle(guard, object.namespace());
-                return idle.map_or_else(|| Standing::Protected { by: guard.origin() }, |why| withheld(&why));
-            }
-            weakness = why_it_cannot_be_extended(guard, suspect.cause, suffices);
+        let holder =
+            self.bundle_holder.or_else(|| self.around.bundles.holder_for_field(self.object, &suspect.location));
+        holder.map(Bundles::explain)
+    }
+
+    /// `None` unless a mark or a mode keeps it already.
+    fn state_if_kept(&self, suspect: &Suspect, field: &str) -> Option<FieldState> {
+        let (guards, (guard, coverage)) = (self.around.guards, self.guard.as_ref()?);
+        let protected = |protection: Option<&str>, frozen| match guards.why_idle(protection, self.object.namespace()) {
+            Some(why) => FieldState::Withheld { why },
+            None => FieldState::Protected { by: Guard::origin_of(protection), frozen },
+        };
+        if let Some((mark, protection)) = self.marks.get(field) {
+            let is_locked = protection.is_some() && guards.read_from == ReadFrom::Manifests;
+            let is_stale = is_locked && suspect.mark.as_ref() != Some(mark);
+            return Some(if is_stale { FieldState::Stale } else { protected(*protection, false) });
         }
-        let obstacle = suspect.obstacle.as_deref().or_else(|| why_freezing_would_harm(object, suspect));
-        let why = obstacle.or(weakness.as_deref()).or(self.out_of_reach.as_deref());
-        why.or_else(|| why_no_field_can_name(object, suspect)).map_or(Standing::Proposed, withheld)
+        let suffices = if suspect.cause == Cause::Filled { guard.keeps_fills() } else { guard.keeps_generated() };
+        let frozen = suspect.mark.is_some();
+        let is_converted = frozen && self.around.request.convert && guard.protection.is_some();
+        (suffices && !is_converted && coverage.includes(&suspect.location))
+            .then(|| protected(guard.protection.as_deref(), frozen))
     }
 }
 
-fn why_no_field_can_name(object: &Value, Suspect { location, .. }: &Suspect) -> Option<&'static str> {
+fn why_no_field_can_name(object: &Value, Suspect { location, mark, .. }: &Suspect) -> Option<&'static str> {
     // Keeping the `value` of every variable, for the sake of one whose name is taken twice, would freeze them all.
-    let is_one_of_many_named = location.item_spelt_widely(object).is_some_and(|item| item["name"].is_string());
-    (is_one_of_many_named || !location.can_be_spelt(object))
+    let is_one_of_many_named = || location.item_spelt_widely(object).is_some_and(|item| item["name"].is_string());
+    (mark.is_none() && (is_one_of_many_named() || !location.can_be_spelt(object)))
         .then_some("no form of holdfast.dev/fields names just this field")
 }
 
-fn why_freezing_would_harm(object: &Value, suspect: &Suspect) -> Option<&'static str> {
-    // A Job's Pods are new each time, so they need no Reload.
-    let would_go_stale = suspect.cause == Cause::Checksum
-        && !is_reloadable(object)
-        && !(object.group() == "batch" && needs::template_path(object).is_some());
-    would_go_stale.then_some("Reload cannot roll this kind, so with this frozen its Pods would miss a real change")
+fn why_it_keeps_nothing(guard: &Guard) -> Option<String> {
+    match (guard.settings.mode, guard.settings.on_overwrite) {
+        (Mode::Disabled, _) => Some(format!("{} switches protection off", guard.origin())),
+        (_, OnOverwrite::Warn) => {
+            Some(format!("{} only warns of an overwrite; set on-overwrite to keep", guard.origin()))
+        }
+        _ => None,
+    }
 }
 
-/// `None` if adding the field to the Protection's entry is all that it takes.
-fn why_it_cannot_be_extended(guard: &Guard, cause: Cause, suffices: bool) -> Option<String> {
-    let (origin, mode) = (guard.origin(), guard.settings.mode);
-    Some(if mode == Mode::Disabled {
-        format!("{origin} switches protection off")
-    } else if !guard.keeps_fills() {
-        format!("{origin} only warns of an overwrite; set on-overwrite to keep")
-    } else if !suffices {
-        format!("{origin} says filled, which lets a deploy tool change its own values; use write-once for this field")
-    } else if guard.protection.is_none() {
-        "its own label wins over a Protection; add the field to its annotation holdfast.dev/fields".into()
-    } else if mode == Mode::WriteOnce && cause == Cause::Filled {
-        format!("{origin} says write-once, which would stop the filler too; use create-only, and add the field")
-    } else {
-        return None;
+/// `None` if adding the field to a Protection's entry is all that it takes.
+fn why_it_cannot_be_extended(guard: &Guard, cause: Cause) -> Option<String> {
+    Some(match (guard.settings.mode, &guard.protection, cause) {
+        (Mode::Generated, ..) => return None,
+        (_, None, Cause::Filled) => {
+            "its own label wins over a Protection; add the field to its annotation holdfast.dev/fields".into()
+        }
+        (_, None, _) => "its own label wins over a Protection; let holdfast render mark the field".into(),
+        (Mode::WriteOnce, _, Cause::Filled) => format!(
+            "{} says write-once, which would stop the filler too; use create-only, and add the field",
+            guard.origin()
+        ),
+        _ => return None,
     })
 }
 
 fn why_no_entry_can_name(object: &Value, is_cluster_scoped: bool) -> Option<String> {
     if is_cluster_scoped {
-        return Some("a Protection covers only its own namespace; label this object with holdfast.dev/protect".into());
+        return Some("a Protection covers only its own namespace; label this object, or use holdfast render".into());
     }
     let entry = json!({"kind": object.kind(), "group": object.group(), "name": object.name(), "protect": "filled"});
     let refusal = Protection::read(&json!({"spec": {"objects": [entry]}})).problems.pop().map(|problem| problem.reason);

@@ -8,11 +8,12 @@ use indicatif::ProgressBar;
 
 use crate::base::text::counted;
 use crate::cli::output;
+use crate::report::scan::Progress;
 
 /// A scan that is quicker than this logs nothing.
 const BETWEEN_LINES: Duration = Duration::from_secs(3);
 
-pub struct Meter {
+pub struct ProgressLine {
     spinner: Option<ProgressBar>,
     /// What is being read, and how many there are.
     stage: Cell<(&'static str, usize)>,
@@ -21,7 +22,7 @@ pub struct Meter {
     last_line: Cell<Instant>,
 }
 
-impl Meter {
+impl ProgressLine {
     pub fn new() -> Self {
         let is_live = std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
         let spinner = is_live.then(ProgressBar::new_spinner);
@@ -33,21 +34,6 @@ impl Meter {
             objects: Cell::new(0),
             last_line: Instant::now().into(),
         }
-    }
-
-    pub fn start(&self, what: &'static str, total: usize) {
-        self.stage.set((what, total));
-        self.done.set(0);
-    }
-
-    pub fn advance(&self) {
-        self.done.update(|done| done + 1);
-        self.show();
-    }
-
-    pub fn count(&self, objects: usize) {
-        self.objects.update(|so_far| so_far + objects);
-        self.show();
     }
 
     fn show(&self) {
@@ -67,7 +53,24 @@ impl Meter {
     }
 }
 
-impl Drop for Meter {
+impl Progress for ProgressLine {
+    fn start(&self, what: &'static str, total: usize) {
+        self.stage.set((what, total));
+        self.done.set(0);
+    }
+
+    fn advance(&self) {
+        self.done.update(|done| done + 1);
+        self.show();
+    }
+
+    fn count(&self, objects: usize) {
+        self.objects.update(|so_far| so_far + objects);
+        self.show();
+    }
+}
+
+impl Drop for ProgressLine {
     fn drop(&mut self) {
         self.spinner.iter().for_each(ProgressBar::finish_and_clear);
     }

@@ -8,16 +8,14 @@ use futures::StreamExt;
 use kube::Client;
 use serde_json::Value;
 
-use super::meter::Meter;
-use super::{Args, Scanned};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::discovery::Catalog;
 use crate::cluster::{Api, Error, Selector};
 use crate::fields::managed::Deployers;
-use crate::jobs::scan::{Gap, Releases, Revision, Survey};
+use crate::jobs::scan::{Gap, Releases, Report, Request, Revision, Survey, is_scanned};
 use crate::model::bundles::Bundles;
-use crate::model::guard::{Guards, Source};
+use crate::model::guard::{Guards, ReadFrom};
 use crate::settings::protection::HELM_RELEASE_PREFIX;
 
 const LISTS_AT_ONCE: usize = 8;
@@ -27,30 +25,29 @@ const PAGE_OF_LARGE_OBJECTS: u32 = 50;
 /// Helm keeps as many by default.
 const REVISIONS_COMPARED: usize = 10;
 
-/// What controllers make, and what no setting of holdfast's can keep.
-const PASSED_OVER: &[(&str, &[&str])] =
-    &[("", &["Pod", "Event", "Endpoints", "Node", "ComponentStatus"]), ("apps", &["ReplicaSet", "ControllerRevision"])];
-const GROUPS_PASSED_OVER: &[&str] = &[
-    "holdfast.dev",
-    "events.k8s.io",
-    "discovery.k8s.io",
-    "coordination.k8s.io",
-    "admissionregistration.k8s.io",
-    "apiextensions.k8s.io",
-    "apiregistration.k8s.io",
-    "flowcontrol.apiserver.k8s.io",
-    "metrics.k8s.io",
-];
+/// Told how far a scan has come.
+pub trait Progress {
+    fn start(&self, what: &'static str, total: usize);
+    /// One more of those is done.
+    fn advance(&self);
+    fn count(&self, objects: usize);
+}
 
 struct Reader<'a> {
     client: &'a Client,
     namespace: Option<&'a str>,
-    meter: Meter,
+    progress: &'a dyn Progress,
     gaps: RefCell<BTreeSet<Gap>>,
 }
 
-pub async fn scan(args: &Args, client: &Client) -> Result<Scanned> {
-    let namespace = (!args.all_namespaces).then_some(client.default_namespace());
+/// `namespace` is `None` for all of them.
+pub async fn scan(
+    client: &Client,
+    namespace: Option<&str>,
+    deployers: Deployers,
+    request: Request,
+    progress: &dyn Progress,
+) -> Result<(Report, Guards)> {
     let catalog = Catalog::fetch(client).await?;
     if catalog.named("secrets").is_none() {
         bail!("the API server lists no kinds; scan needs Kubernetes 1.30 or later");
@@ -61,33 +58,25 @@ pub async fn scan(args: &Args, client: &Client) -> Result<Scanned> {
     {
         bail!("there is no namespace {name}; kubectl get namespaces lists them");
     }
-    let reader = Reader { client, namespace, meter: Meter::new(), gaps: RefCell::default() };
+    let reader = Reader { client, namespace, progress, gaps: RefCell::default() };
     let guards = reader.guards(&catalog).await;
     let releases = reader.releases().await;
 
-    let survey = RefCell::new(Survey::new(&releases, &guards, Deployers::with(&args.deployers)));
+    let survey = RefCell::new(Survey::new(&releases, &guards, deployers));
     let kinds: Vec<&Kind> = catalog.listable().filter(|kind| is_scanned(kind, namespace)).collect();
-    reader.meter.start("kinds", kinds.len());
+    reader.progress.start("kinds", kinds.len());
     let read_kind = async |kind: &Kind| {
         let fields = if *kind == Kind::SECRET { "type!=helm.sh/release.v1" } else { "" };
         reader.each(kind, Selector { fields, ..Selector::default() }, |object| survey.borrow_mut().add(object)).await;
-        reader.meter.advance();
+        reader.progress.advance();
     };
     futures::stream::iter(kinds).for_each_concurrent(LISTS_AT_ONCE, read_kind).await;
     let survey = survey.into_inner();
 
     let mut bundles = releases.bundles.clone();
     let knows_all_bundles = !survey.has_certificates() || reader.add_bundles(&catalog, &mut bundles).await;
-    let objects = survey.objects;
-    let mut report = survey.report(&bundles, knows_all_bundles);
-    report.unreadable = reader.gaps.take().into_iter().collect();
-    Ok(Scanned { report, guards, objects, namespace: namespace.map(String::from), name: None })
-}
-
-fn is_scanned(kind: &Kind, namespace: Option<&str>) -> bool {
-    (kind.namespaced || namespace.is_none())
-        && !GROUPS_PASSED_OVER.contains(&kind.group())
-        && !PASSED_OVER.iter().any(|(group, kinds)| *group == kind.group() && kinds.contains(&&*kind.name))
+    let report = survey.report(&bundles, knows_all_bundles, reader.gaps.take().into_iter().collect(), request);
+    Ok((report, guards))
 }
 
 impl Reader<'_> {
@@ -99,7 +88,7 @@ impl Reader<'_> {
         loop {
             match pages.next().await {
                 Ok(Some(page)) => {
-                    self.meter.count(page.len());
+                    self.progress.count(page.len());
                     page.into_iter().for_each(&mut visit);
                 }
                 Ok(None) => return true,
@@ -121,7 +110,8 @@ impl Reader<'_> {
             self.each(&Kind::PROTECTION, Selector::default(), |protection| guards.add(&protection)).await;
         }
         let webhooks = Api::new(self.client, &Kind::MUTATING_WEBHOOKS, None).get_metadata("holdfast").await;
-        guards.source = if matches!(webhooks, Ok(None)) { Source::ClusterWithoutHoldfast } else { Source::Cluster };
+        guards.read_from =
+            if matches!(webhooks, Ok(None)) { ReadFrom::ClusterWithoutHoldfast } else { ReadFrom::Cluster };
         guards
     }
 
@@ -137,13 +127,13 @@ impl Reader<'_> {
             });
             let histories: Vec<&[Value]> =
                 records.chunk_by(|left, right| release_of(left) == release_of(right)).collect();
-            self.meter.start("Helm releases", histories.len());
+            self.progress.start("Helm releases", histories.len());
             for history in histories {
                 let latest = &history[history.len().saturating_sub(REVISIONS_COMPARED)..];
                 let revisions =
                     futures::future::join_all(latest.iter().map(|record| self.revision(&storage, record))).await;
                 releases.add(&release_of(&history[0]).1, revisions.into_iter().flatten().collect());
-                self.meter.advance();
+                self.progress.advance();
             }
         }
         releases

@@ -1,0 +1,64 @@
+//! `holdfast render`: runs a renderer twice, and prints its manifests with marks on what is generated.
+
+pub mod stand_in;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::output::{self, Outcome};
+use crate::jobs::render::Marker;
+use crate::manifest;
+use crate::model::render::Render;
+use crate::services::renderer::{Expected, Renderer};
+use crate::settings::duration;
+
+const KEY_VARIABLE: &str = "HOLDFAST_RENDER_KEY";
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A command that prints manifests. It runs twice, and each field that differs is marked as generated
+    #[arg(last = true, value_name = "COMMAND", required_unless_present = "install_as_helm")]
+    renderer: Vec<OsString>,
+
+    /// How long one run of the command may take
+    #[arg(long, default_value = "2m", value_parser = duration::parse)]
+    timeout: Duration,
+
+    /// Render nothing, and copy this program to FOLDER/helm, where it stands in for Argo CD's helm
+    #[arg(long, value_name = "FOLDER", conflicts_with = "renderer")]
+    install_as_helm: Option<PathBuf>,
+}
+
+pub async fn run(args: &Args, namespace: Option<&str>) -> Result<Outcome> {
+    match &args.install_as_helm {
+        Some(folder) => stand_in::install(folder)?,
+        None => {
+            let renderer = Renderer::new(&args.renderer, namespace, args.timeout, Expected::OnlyManifests)?;
+            print_marked(&renderer, namespace.unwrap_or_default(), digest_key().as_deref()).await?;
+        }
+    }
+    Ok(Outcome::Success)
+}
+
+fn digest_key() -> Option<Vec<u8>> {
+    let key = std::env::var_os(KEY_VARIABLE)?.as_encoded_bytes().trim_ascii().to_vec();
+    (!key.is_empty()).then_some(key)
+}
+
+/// Prints all of the render or nothing, since a deploy tool would prune what is missing.
+async fn print_marked(renderer: &Renderer, namespace: &str, digest_key: Option<&[u8]>) -> Result<()> {
+    let (printed, again) = futures::try_join!(renderer.run(), renderer.run_in_the_next_second())?;
+    let [first, second] = [&printed, &again].map(|run| Render::of(&run.manifests(), namespace));
+    let marker = Marker::new(&first, &second, digest_key);
+    let mut text = String::new();
+    for mut document in printed.documents {
+        marker.mark(&mut document.content, namespace);
+        text.extend(["---\n", &document.origin, &manifest::to_yaml(&document.content)?]);
+    }
+    printed.stderr.lines().for_each(output::note);
+    Ok(io::stdout().write_all(text.as_bytes())?)
+}

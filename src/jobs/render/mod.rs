@@ -1,0 +1,67 @@
+//! Render: writes on each manifest of a render what is generated in it. Nothing here runs a program or reads a file.
+
+pub mod helm_call;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::base::object::{self, Object};
+use crate::manifest;
+use crate::model::content::as_stored;
+use crate::model::marks::{MarkOptions, Marked};
+use crate::model::render::{ObjectId, Render, is_deferred};
+use crate::settings::keys;
+use crate::settings::marks::NOTHING;
+use crate::settings::protect::Mode;
+
+pub struct Marker<'a> {
+    first: &'a Render,
+    marked: BTreeMap<&'a ObjectId, Marked>,
+}
+
+impl<'a> Marker<'a> {
+    pub fn new(first: &'a Render, second: &'a Render, digest_key: Option<&[u8]>) -> Self {
+        Self { first, marked: first.marked([second], MarkOptions { digest_key, steadies_hashes: true }) }
+    }
+
+    /// `document` is one of the first render's, and `namespace` is for the manifests in it that name none.
+    pub fn mark(&self, document: &mut Value, namespace: &str) {
+        if manifest::is_list(document) {
+            return items_mut(document, "/items").for_each(|item| self.mark(item, namespace));
+        }
+        if manifest::objects(document).is_empty() {
+            return;
+        }
+        let id = self.first.id_of(document, namespace);
+        if is_deferred(document) {
+            items_mut(document, "/spec/resources").for_each(|resource| self.mark(resource, &id.namespace));
+        }
+        let marked = self.marked.get(&id).filter(|_| Mode::of(document) != Some(Mode::Disabled));
+        if let Some(marked) = marked {
+            marked.steady(document);
+        }
+        match marked.map(|marked| &marked.marks).filter(|marks| !marks.is_empty()) {
+            // Marks that it has already come from an earlier `render`, whose output no longer differs.
+            None => set_if_absent(document, keys::GENERATED, NOTHING),
+            Some(marks) => {
+                // A render may have an object twice, and the marks are those of the last.
+                let stored = as_stored(document.clone());
+                if marks.marks.iter().all(|mark| mark.path.find(&stored).is_some()) {
+                    object::set(document, &keys::path(keys::GENERATED), marks.to_string().into());
+                    set_if_absent(document, keys::PROTECT, Mode::Generated.name());
+                }
+            }
+        }
+    }
+}
+
+fn items_mut<'v>(parent: &'v mut Value, pointer: &str) -> impl Iterator<Item = &'v mut Value> {
+    parent.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+fn set_if_absent(manifest: &mut Value, key: &str, text: &str) {
+    if manifest.at(&keys::path(key)).is_null() {
+        object::set(manifest, &keys::path(key), text.into());
+    }
+}
