@@ -136,8 +136,8 @@ impl<'a> Judge<'a> {
         if suspect.mark.as_ref().is_some_and(|mark| mark.set.is_none()) {
             return None;
         }
-        let holder =
-            self.bundle_holder.or_else(|| self.around.bundles.holder_for_field(self.object, &suspect.location));
+        let of_the_field = || self.around.bundles.holder_for_field(self.object, &suspect.location);
+        let holder = self.bundle_holder.or_else(|| suspect.obstacle.is_none().then(of_the_field).flatten());
         holder.map(Bundles::explain)
     }
 
