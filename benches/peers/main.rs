@@ -1,6 +1,6 @@
 //! holdfast beside OPA and a MutatingAdmissionPolicy, in one run. docs/performance.md explains each figure.
 //!
-//! Arguments pick the parts to run: review, scaling, reapply, scale, release. `limit` needs root, and runs only if it is named.
+//! Arguments pick the parts to run: review, scaling, reapply, scale, release, render. `limit` needs root, and runs only if it is named.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -9,6 +9,7 @@ mod limit;
 mod opa;
 mod reapply;
 mod release;
+mod render;
 mod review;
 mod scale;
 
@@ -17,12 +18,13 @@ use std::time::Duration;
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 7] = [
         ("review", review::cost),
         ("scaling", review::scaling),
         ("reapply", reapply::latency),
         ("scale", scale::at_scale),
         ("release", release::speed),
+        ("render", render::overhead),
         ("limit", limit::memory_cap),
     ];
     let is_wanted =

@@ -8,5 +8,6 @@ pub mod protect;
 pub mod registration;
 pub mod release;
 pub mod reload;
+pub mod render;
 pub mod rollout;
 pub mod scan;

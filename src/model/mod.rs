@@ -10,3 +10,4 @@ pub mod location;
 pub mod marks;
 pub mod naming;
 pub mod needs;
+pub mod render;

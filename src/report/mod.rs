@@ -12,6 +12,7 @@ mod objects;
 pub mod protected;
 pub mod protections;
 pub mod reloads;
+pub mod scan;
 pub mod waiting;
 
 use std::collections::BTreeSet;

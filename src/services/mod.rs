@@ -9,5 +9,6 @@ pub mod lookup;
 pub mod metrics;
 pub mod protections;
 pub mod reach;
+pub mod renderer;
 pub mod secret_path;
 pub mod tls;

@@ -5,6 +5,7 @@ mod support;
 
 mod availability;
 mod reload;
+mod stand_in;
 mod workloads;
 
 /// How many processes on the node started with this value of the variable `license`.
