@@ -6,7 +6,6 @@ mod connection;
 mod copies;
 mod defer;
 mod field_names;
-mod files;
 mod forget;
 mod named;
 mod output;

@@ -10,7 +10,6 @@ mod tests;
 mod tree;
 mod write;
 
-pub use crate::base::kind::is_built_in_group as is_built_in;
 pub use documents::{Document, Lines, documents};
 #[allow(unused_imports)]
 pub use files::{File, read, read_all, read_each};

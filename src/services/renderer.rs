@@ -204,7 +204,7 @@ fn documents(printed: Vec<u8>, expected: Expected) -> Result<Vec<Document>> {
     let text = without_registry_messages(text.trim_start_matches('\u{feff}'));
     let mut documents = Vec::new();
     for document in manifest::documents(&text) {
-        let content = document.content.map_err(|broken| anyhow!("its output:{}: {}", broken.line, broken.problem))?;
+        let content = document.content.map_err(|broken| broken.in_file("its output"))?;
         if !content.kind().is_empty() {
             let origin = document.text.lines().take(2).find(|line| line.starts_with("# Source: "));
             documents.push(Document { origin: origin.map(|line| format!("{line}\n")).unwrap_or_default(), content });

@@ -8,7 +8,6 @@ use serde_json::Value;
 
 use super::{Args, Scanned};
 use crate::base::text::listed;
-use crate::cli::files::{broken_file, objects_in_text};
 use crate::jobs::scan::{self, Request, proposal};
 use crate::manifest;
 use crate::model::guard::Guards;
@@ -69,10 +68,13 @@ fn lock_file(paths: &[PathBuf], namespace: &str) -> Result<Vec<Value>> {
 /// Also says whether scan wrote one of the files.
 fn read(paths: &[PathBuf], namespace: &str) -> Result<(Render, bool)> {
     let (mut manifests, mut is_a_proposal) = (Vec::new(), false);
-    for file in manifest::read_all(paths)? {
-        let text = file.text.map_err(|broken| broken_file(&file.name, &broken))?;
-        is_a_proposal |= text.contains(proposal::HEADING);
-        manifests.extend(objects_in_text(&file.name, &without_registry_messages(&text))?);
+    for file in manifest::read_each(paths)? {
+        let file = file?;
+        is_a_proposal |= file.text()?.contains(proposal::HEADING);
+        for document in manifest::documents(&without_registry_messages(file.text()?)) {
+            let content = document.content.map_err(|broken| broken.in_file(&file.name))?;
+            manifests.extend(manifest::objects(&content).into_iter().map(|placed| placed.object.clone()));
+        }
     }
     Ok((Render::of(&manifests.iter().collect::<Vec<_>>(), namespace), is_a_proposal))
 }
