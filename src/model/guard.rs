@@ -103,10 +103,6 @@ impl Guards {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.written.is_empty()
-    }
-
     pub fn written(&self, namespace: &str, name: &str) -> Option<&Value> {
         let namespaces = self.written.get(name)?;
         let elsewhere = || if namespace.is_empty() { namespaces.values().next() } else { namespaces.get("") };
