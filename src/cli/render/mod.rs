@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use jiff::Timestamp;
 
 use super::output::{self, Outcome};
 use crate::jobs::render::Marker;
@@ -53,7 +54,7 @@ fn digest_key() -> Option<Vec<u8>> {
 async fn print_marked(renderer: &Renderer, namespace: &str, digest_key: Option<&[u8]>) -> Result<()> {
     let (printed, again) = futures::try_join!(renderer.run(), renderer.run_in_the_next_second())?;
     let [first, second] = [&printed, &again].map(|run| Render::of(&run.manifests(), namespace));
-    let marker = Marker::new(&first, &second, digest_key);
+    let marker = Marker::new(&first, &second, digest_key, Timestamp::now());
     let mut text = String::new();
     for mut document in printed.documents {
         marker.mark(&mut document.content, namespace);

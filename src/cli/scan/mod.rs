@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::connection::Connection;
@@ -99,7 +100,11 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<Outcome> {
     if let Some(namespace) = namespace {
         ensure!(is_object_name(namespace), "{} is not the name of a namespace", quoted(namespace));
     }
-    let request = Request { observe: args.observe, convert: args.convert };
+    let request = Request {
+        observe: args.observe,
+        convert: args.convert,
+        rendered_at: (!args.renderer.is_empty()).then(Timestamp::now),
+    };
     let Scanned { mut report, guards, lock_file } = if args.renderer.is_empty() && args.files.is_empty() {
         let client = connection.client().await?;
         let (namespace, deployers) =

@@ -4,6 +4,7 @@ pub mod helm_call;
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::base::object::{self, Object};
@@ -21,8 +22,11 @@ pub struct Marker<'a> {
 }
 
 impl<'a> Marker<'a> {
-    pub fn new(first: &'a Render, second: &'a Render, digest_key: Option<&[u8]>) -> Self {
-        Self { first, marked: first.marked([second], MarkOptions { digest_key, steadies_hashes: true }) }
+    pub fn new(first: &'a Render, second: &'a Render, digest_key: Option<&[u8]>, now: Timestamp) -> Self {
+        Self {
+            first,
+            marked: first.marked([second], MarkOptions { digest_key, steadies_hashes: true, now: Some(now) }),
+        }
     }
 
     /// `document` is one of the first render's, and `namespace` is for the manifests in it that name none.

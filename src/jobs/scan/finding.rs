@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::base::text::listed;
@@ -15,13 +16,15 @@ use crate::settings::marks::{Generated, Mark, MarkPath, MarkStep, Marks};
 /// The name of what a scan of a cluster proposes. It carries over the entries that this has already.
 pub(super) const CLUSTER_SCAN: &str = "scanned";
 
-/// What the user asks of the proposal.
+/// How to scan.
 #[derive(Clone, Copy, Default)]
 pub struct Request {
     /// Nothing that is proposed may be enforced yet.
     pub observe: bool,
     /// Marks take over the generated fields that a mode such as `write-once` freezes whole.
     pub convert: bool,
+    /// Of renders that were made just now. It gives away a time that they all agree on.
+    pub rendered_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -7,13 +7,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::finding::{Cause, Suspect};
-use super::renders::FOR_A_PROTECTION;
 use crate::base::object::{self, Object};
 use crate::fields::pattern::Shape;
 use crate::manifest;
 use crate::model::bundles::Bundles;
 use crate::model::content::{differs_only_in_part, looks_random, text_at};
 use crate::model::location::Location;
+use crate::model::marks::MarkOptions;
 use crate::model::render::{ObjectId, Render};
 
 /// A record is at most 1 MiB, and manifests shrink to about a twentieth.
@@ -143,7 +143,7 @@ fn generated(release: &str, revisions: &[&Revision]) -> HashMap<ObjectId, Vec<Su
     if compared.is_empty() {
         compared.push(&previous.render);
     }
-    for (id, marked) in latest.render.marked(compared, FOR_A_PROTECTION) {
+    for (id, marked) in latest.render.marked(compared, MarkOptions::default()) {
         let mut suspects = Suspect::all_in(marked, &evidence);
         suspects.retain(|suspect| {
             let history = History::of(id, suspect, &steps);

@@ -16,8 +16,6 @@ use crate::settings::protection::{Entry, Protection};
 use crate::settings::requirement::is_object_name;
 
 const EVIDENCE: &str = "differs between renders";
-/// A Protection's marks hold no digest, and cannot change what the renderer prints.
-pub(super) const FOR_A_PROTECTION: MarkOptions<'static> = MarkOptions { digest_key: None, steadies_hashes: false };
 
 /// `lock_file` are those of `guards` that were written for this source. `namespace` is the one that the user gave, if any.
 pub fn compare(
@@ -31,7 +29,8 @@ pub fn compare(
     let mut bundles = Bundles::default();
     first.objects.values().for_each(|object| bundles.add(object));
     let mut report = Report { objects: first.objects.len(), ..Report::default() };
-    for (object, marked) in first.objects.values().zip(first.marked(others, FOR_A_PROTECTION).into_values()) {
+    let options = MarkOptions { now: request.rendered_at, ..MarkOptions::default() };
+    for (object, marked) in first.objects.values().zip(first.marked(others, options).into_values()) {
         let around =
             Surroundings { guards, bundles: &bundles, request, is_cluster_scoped: first.is_cluster_scoped(object) };
         report.findings.extend(judge::finding(object, Suspect::all_in(marked, EVIDENCE), &around));

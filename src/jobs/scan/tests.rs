@@ -152,7 +152,7 @@ fn write_once_keeps_its_meaning_until_the_change_is_asked_for() {
     let report = scan(&renders, &old);
     assert!(report.at_risk() == 0 && report.notes.concat().contains("--convert"), "{:?}", report.notes);
     assert_eq!(entries(&proposed(&renders, &old)), entries(&old));
-    let converted = proposed_with(Request { convert: true, observe: false }, &renders, &old);
+    let converted = proposed_with(Request { convert: true, ..Request::default() }, &renders, &old);
     assert_eq!(entries(&converted), ["a generated | data.key", "b create-only data.license | data.key"]);
     assert_eq!(scan(&renders, &converted).notes, [""; 0]);
 }
@@ -161,7 +161,7 @@ fn write_once_keeps_its_meaning_until_the_change_is_asked_for() {
 fn a_trial_neither_enforces_anything_new_nor_ends_what_is_enforced() {
     let renders = RANDOM.map(|x| vec![secret("named", json!({"key": x})), secret("new", json!({"key": x}))]);
     let enforced = [protection("shop", json!([entry("named", "filled", &["data.license"])]))];
-    let printed = proposed_with(Request { observe: true, convert: false }, &renders, &enforced);
+    let printed = proposed_with(Request { observe: true, ..Request::default() }, &renders, &enforced);
     assert_eq!(entries(&printed), ["named filled data.license |", "new generated | data.key"]);
     let modes: Vec<_> = printed.iter().map(|one| (one.name(), one["spec"]["observe"] == true)).collect();
     assert_eq!(modes, [("shop", false), ("shop-trial", true)]);
