@@ -58,6 +58,8 @@ fn replicas_stay_while_the_image_moves() {
         ns.apply(&manifest("app:1")).ok();
         ns.filler().kubectl(scale).ok();
         eventually("the controller settles", || ns.get("deployment/app")["status"]["replicas"] == 3);
+        // This one puts a value from /scale into the ledger.
+        ns.apply(&manifest("app:1")).ok();
         let before = ns.get("deployment/app")["metadata"]["generation"].clone();
         ns.apply(&manifest("app:1")).ok();
         assert_eq!(ns.get("deployment/app")["metadata"]["generation"], before);

@@ -164,7 +164,7 @@ fn git_scales_up_from_the_zero_that_it_asked_for() {
 #[test]
 fn with_writers_only_the_list_counts() {
     let ns = ns();
-    ns.apply(&licensed(Some("filled"), "").setting("writers", "*filler*")).ok();
+    ns.apply(&licensed(Some("filled"), "").setting("writers", "*:licensing:*")).ok();
     ns.fill(REAL);
     for manager in ["velero-server", "flux"] {
         ns.admin().patch("secret/license", manager, &licensed(None, "other").with(controlled_by(&ns, manager))).ok();

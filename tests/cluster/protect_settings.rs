@@ -64,7 +64,7 @@ fn dropped_settings_come_back_until_they_are_cleared() {
         assert_eq!(ns.get("secret/license"), before);
     }
     ns.apply(&placeholder("filled").setting("on-delete", "")).ok();
-    assert_says(&ns.kubectl("delete secret/license").ok().stderr, &["loses data.license"]);
+    assert_says(&ns.kubectl("delete secret/license").ok().stderr, &["saved a copy of data.license"]);
 }
 
 #[test]

@@ -115,9 +115,10 @@ fn helm_4_adopts_a_filled_secret_after_one_force_or_a_label_by_hand() {
 }
 
 #[test]
-fn a_helm_hook_is_warned_of() {
+fn a_helm_hook_is_warned_of_only_if_its_values_would_be_lost() {
     let hook = placeholder("filled").with(json!({"metadata": {"annotations": {"helm.sh/hook": "pre-install"}}}));
-    assert_says(&ns().apply(&hook).ok().stderr, &["deletes and recreates a hook"]);
+    assert_eq!(ns().apply(&hook).ok().stderr, "");
+    assert_says(&ns().apply(&hook.setting("on-delete", "allow")).ok().stderr, &["deletes and recreates a hook"]);
 }
 
 #[test]
