@@ -11,11 +11,18 @@ use crate::base::certificate::Certificate;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::Api;
+use crate::services::configurations::{Configuration, Installed};
 use crate::services::install;
 use crate::services::reach::Reach;
 
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(7 * 24);
 const PROXY_DEADLINE: Duration = Duration::from_secs(2);
+const PARTS: [(&str, Configuration); 4] = [
+    ("protect", Configuration::PROTECT),
+    ("hold", Configuration::HOLD),
+    ("defer", Configuration::DEFERRED),
+    ("reload", Configuration::RELOAD),
+];
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,7 +35,7 @@ pub struct Health {
     pub replicas: Option<Replicas>,
     pub certificate_expires: Option<Timestamp>,
     pub problems: Vec<String>,
-    /// No Protection can be in force: a configuration for their webhooks is missing, or all are empty.
+    /// No Protection can be in force: one of their configurations is missing, or they have no webhook.
     #[serde(skip)]
     pub lacks_assigned_webhooks: bool,
     /// `None` if Protect is not registered, or we may not look.
@@ -45,44 +52,45 @@ pub struct Replicas {
 impl Health {
     /// What the user may not read is left unknown: most people who ask about their Secret are no administrators.
     pub async fn gather(client: &Client) -> Self {
-        let configurations = install::configurations(client).await.ok();
-        let namespace = install::namespace(configurations.as_deref().unwrap_or_default());
+        let installed = Installed::fetch(client).await.ok();
+        let protect = installed.as_ref().map(|installed| installed[Configuration::PROTECT].clone());
+        let namespace = install::namespace(protect.as_slice());
         let pods = install::replicas(client, &namespace).await.ok();
         let reports = pods.iter().flatten().filter(|pod| is_ready(pod)).map(|pod| serving_expiry(client, pod));
         let serving = futures::future::join_all(reports).await.into_iter().flatten().min();
-        Self::judge(namespace, configurations.as_deref(), pods.as_deref(), serving, Timestamp::now())
+        Self::judge(namespace, installed.as_ref(), pods.as_deref(), serving, Timestamp::now())
     }
 
     fn judge(
         namespace: String,
-        configurations: Option<&[Value]>,
+        installed: Option<&Installed>,
         pods: Option<&[Value]>,
         serving: Option<Timestamp>,
         now: Timestamp,
     ) -> Self {
         let mut health = Self { namespace, ..Self::default() };
-        let Some(all @ [mutating, validating, hold, defer, reload, _protection, assigned @ ..]) = configurations else {
-            return health;
-        };
-        health.lacks_assigned_webhooks =
-            assigned.iter().any(Value::is_null) || assigned.iter().all(|one| one["webhooks"].items().is_empty());
-        health.reach = (!mutating.is_null()).then(|| Reach::of(mutating));
-        let parts = [("protect", mutating), ("hold", hold), ("defer", defer), ("reload", reload)];
-        health.webhooks = Some(
-            parts.into_iter().filter(|(_, configuration)| !configuration.is_null()).map(|(part, _)| part).collect(),
-        );
-        if mutating.is_null() || validating.is_null() {
+        let Some(installed) = installed else { return health };
+        let has = |configuration: Configuration| !installed[configuration].is_null();
+        let is_empty = |configuration: Configuration| installed[configuration]["webhooks"].items().is_empty();
+        health.lacks_assigned_webhooks = is_empty(Configuration::NAMED) || !Configuration::OWN.into_iter().all(has);
+        health.reach = has(Configuration::PROTECT).then(|| Reach::of(&installed[Configuration::PROTECT]));
+        health.webhooks = Some(PARTS.into_iter().filter(|(_, shipped)| has(*shipped)).map(|(part, _)| part).collect());
+        let has_workloads = has(Configuration::HOLD) || has(Configuration::RELOAD);
+        if !has(Configuration::PROTECT) || !has(Configuration::PROTECT_CHECK) {
             health
                 .problems
                 .push("the Protect webhooks are not registered; install holdfast, or apply its manifests again".into());
+        } else if is_empty(Configuration::LABELLED) || (has_workloads && is_empty(Configuration::WORKLOADS)) {
+            health.problems.push(
+                "the webhooks that holdfast registers itself are missing, so it cannot do its work; see the replicas' logs".into(),
+            );
         }
 
-        let clients: Vec<&Value> =
-            all.iter().flat_map(|one| one["webhooks"].items()).map(|webhook| &webhook["clientConfig"]).collect();
-        health.url = clients
-            .first()
-            .and_then(|client| client["url"].as_str())
-            .map(|url| url.rsplit_once("/mutate/").map_or(url, |(base, _)| base).into());
+        // Only this one is shown, since holdfast's own configurations have the secret path in their URLs.
+        let public = installed[Configuration::PROTECT]["webhooks"][0]["clientConfig"]["url"].as_str();
+        health.url = public.and_then(|url| url.rsplit_once("/mutate/")).map(|(base, _)| base.into());
+        let webhooks = Configuration::all().flat_map(|one| installed[one]["webhooks"].items());
+        let clients: Vec<&Value> = webhooks.map(|webhook| &webhook["clientConfig"]).collect();
         if let Some(pods) = pods.filter(|_| health.url.is_none()) {
             let (ready, total) = (
                 pods.iter().filter(|pod| is_ready(pod)).count(),

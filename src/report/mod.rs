@@ -4,6 +4,7 @@
 
 pub mod certificates;
 pub mod copies;
+mod dropped_labels;
 pub mod events;
 mod excluded;
 pub mod health;
@@ -26,6 +27,7 @@ use crate::base::object::Object;
 use crate::cluster::Error;
 use crate::cluster::discovery::Catalog;
 use crate::services::copies::Target;
+use dropped_labels::LastManifests;
 use events::Event;
 use health::Health;
 use objects::Found;
@@ -90,8 +92,13 @@ impl Report {
         let mut objects: Vec<&Value> = found.objects.iter().chain(&protections.named).collect();
         objects.sort_by_cached_key(|object| (object.namespace(), object.reference(), object.uid()));
         objects.dedup_by_key(|object| (object.namespace(), object.reference(), object.uid()));
-        let protected = |object: &&Value| Protected::of(object, protections.assigned(object), &install, catalog);
-        let protected: Vec<Protected> = objects.iter().filter_map(protected).collect();
+        let (mut protected, mut manifests) = (Vec::new(), LastManifests::new(client));
+        for object in &objects {
+            if let Some(mut one) = Protected::of(object, protections.assigned(object), &install, catalog) {
+                one.check_label(object, &mut manifests).await;
+                protected.push(one);
+            }
+        }
         let deferred =
             objects.iter().filter(|one| one.kind() == "Deferred").map(|one| Waiting::deferred(one)).collect();
 

@@ -6,11 +6,12 @@ use serde_json::Value;
 
 use super::Remarks;
 use super::certificates::KeptCertificate;
+use super::dropped_labels::LastManifests;
 use super::health::Health;
-use crate::base::object::{LAST_APPLIED, Object};
+use crate::base::object::Object;
 use crate::base::text::{listed, object_arguments};
 use crate::cluster::discovery::Catalog;
-use crate::fields::managed::{Owners, is_hand_edit, owned_path};
+use crate::fields::managed::is_hand_edit;
 use crate::fields::pattern::Shape;
 use crate::jobs::protect::Summary;
 use crate::settings::advice::lacking;
@@ -86,6 +87,23 @@ impl Protected {
         Some(one)
     }
 
+    /// Adds a problem if its manifest has dropped the label, and still cannot change it.
+    pub async fn check_label(&mut self, object: &Value, manifests: &mut LastManifests<'_>) {
+        // A label by hand was in no manifest, though Flux takes it over and drops it all the same.
+        let is_from_a_manifest = |manager: &&str| object.label(keys::PROTECT).is_some() && !is_hand_edit(manager);
+        let Some(manager) = self.summary.labelled_by.as_deref().filter(is_from_a_manifest) else { return };
+        if self.locked().next().is_some()
+            && manifests.lacks_label(object, manager).await.unwrap_or(self.summary.label_dropped)
+        {
+            let target = object_arguments(&self.qualified, &[], &self.namespace);
+            self.summary.problems.push(format!(
+                "its manifest has dropped the label {label}, and is still overruled. Put the label back, or end the \
+                 protection: kubectl label {target} {label}-",
+                label = keys::PROTECT
+            ));
+        }
+    }
+
     pub fn is_generated(&self, field: &str) -> bool {
         self.generated.binary_search_by(|marked| marked.as_str().cmp(field)).is_ok()
     }
@@ -132,14 +150,6 @@ impl Protected {
             };
             remarks.problems.push(format!("{field} is a certificate that {when}; {remedy}"));
         }
-        if self.locked().next().is_some() && has_dropped_label(object, self.summary.labelled_by.as_deref()) {
-            let target = object_arguments(&self.qualified, &[], &self.namespace);
-            remarks.problems.push(format!(
-                "its manifest has dropped the label {label}, and is still overruled. Put the label back, or end the \
-                 protection: kubectl label {target} {label}-",
-                label = keys::PROTECT
-            ));
-        }
         let own = keys::getter(object);
         for field in lacking(own(keys::FIELDS).filter(|_| self.protection.is_none()), own(keys::GENERATED), &[object]) {
             remarks.add(field.looks_misspelt, format!("an annotation {field}"));
@@ -154,17 +164,4 @@ impl Protected {
         }
         remarks
     }
-}
-
-/// A label that holdfast put back has no owner, unlike one from a manifest.
-fn has_dropped_label(object: &Value, labelled_by: Option<&str>) -> bool {
-    let owners = Owners::read(object);
-    let last_applied = object.annotation(LAST_APPLIED).and_then(|text| text.parse::<Value>().ok());
-    // A label by hand was in no manifest, though Flux takes it over and drops it all the same.
-    labelled_by.is_some_and(|manager| !manager.is_empty() && !is_hand_edit(manager))
-        && object.label(keys::PROTECT).is_some()
-        && !owners.entries.is_empty()
-        && owners.of(&owned_path(&keys::path(keys::PROTECT))).next().is_none()
-        // kubectl does not own a label again that comes back with the value it has.
-        && last_applied.is_none_or(|manifest| manifest.label(keys::PROTECT).is_none())
 }

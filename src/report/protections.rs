@@ -239,7 +239,11 @@ fn why_not_ready(stored: &Stored, install: &Health) -> Option<String> {
         return Some(format!("not Ready: {}", ready.message));
     }
     // Only a running holdfast could have corrected the status.
-    let is_needed = stored.protection.entries.iter().any(|entry| !entry.settings.is_empty());
+    let is_needed = stored
+        .protection
+        .entries
+        .iter()
+        .any(|entry| entry.get(keys::PROTECT).is_some_and(|mode| mode != Mode::Disabled.name()));
     (is_needed && install.lacks_assigned_webhooks)
         .then(|| "not in force, since its webhooks are gone; apply holdfast's manifests again".into())
 }

@@ -72,23 +72,54 @@ fn the_view_role_learns_which_write_was_kept_when_and_whose() {
 
 #[test]
 fn a_manifest_that_drops_the_label_and_is_still_overruled_is_a_problem() {
-    for apply in ["apply --server-side --force-conflicts --field-manager argocd-controller", "apply"] {
-        let ns = ns();
-        let unlabelled = plain_secret().holding("license", "second");
-        for _ in 0..2 {
-            ns.send(apply, &holding(REAL)).ok();
-            ns.holdfast("status").ok();
-            ns.send(apply, &unlabelled).ok();
-            assert_says(&ns.holdfast("status").exits(1).stdout, &["dropped the label", "still overruled"]);
+    let tools: [&dyn Fn(&Namespace, &Value) -> Outcome; 3] = [
+        &|ns, manifest| ns.apply_as("argocd-controller", manifest),
+        &|ns, manifest| ns.send("apply", manifest),
+        &|ns, manifest| ns.helm("helm3", "", manifest),
+    ];
+    for sync in tools {
+        let (ns, unlabelled) = (ns(), plain_secret().holding("license", "second"));
+        let is_a_problem = || ns.holdfast("status secret/license").code == 1;
+        for (manifest, expected) in [
+            (&holding(REAL), false),
+            (&unlabelled, true),
+            (&holding(REAL), false),
+            (&unlabelled, true),
+            (&unlabelled, true),
+        ] {
+            sync(&ns, manifest).ok();
+            assert_eq!(is_a_problem(), expected, "{manifest}");
         }
-        paste(&ns, &ns.holdfast("status secret/license").exits(1).stdout, "kubectl label");
-        ns.send(apply, &unlabelled).ok();
+        let printed = ns.holdfast("status").exits(1).stdout;
+        assert_says(&printed, &["dropped the label", "still overruled"]);
+        paste(&ns, &printed, "kubectl label");
+        sync(&ns, &unlabelled).ok();
         assert_eq!(ns.data()["license"], "second");
 
         ns.kubectl("label secret/license holdfast.dev/protect=write-once").ok();
-        ns.send(apply, &unlabelled).ok();
-        ns.holdfast("status").ok();
+        sync(&ns, &unlabelled).ok();
+        assert!(!is_a_problem());
     }
+}
+
+#[test]
+fn status_never_shows_the_secret_path_and_misses_the_webhooks_that_have_it() {
+    let mut cluster = Cluster::start(&[]);
+    let ns = cluster.plane.namespace().admin();
+    let secret_url = |own: Value| own["webhooks"][0]["clientConfig"]["url"].as_str().unwrap().to_owned();
+    let url = secret_url(ns.get("mutatingwebhookconfiguration/hold-fast-labelled"));
+    let token = url.split('/').skip(3).max_by_key(|segment| segment.len()).unwrap();
+    let hides_it = |code: i32| {
+        let printed = ns.holdfast("status -o json").exits(code).stdout;
+        assert!(token.len() > 20 && !printed.contains(token), "{printed}");
+        printed
+    };
+    hides_it(0);
+    cluster.server.kill();
+    ns.kubectl("delete mutatingwebhookconfiguration/holdfast-workloads").ok();
+    assert_says(&hides_it(1), &["registers itself are missing"]);
+    ns.kubectl("delete mutatingwebhookconfiguration/holdfast --cascade=orphan").ok();
+    assert_says(&hides_it(1), &["not registered"]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use super::finding::{Finding, Severity, finding};
 use crate::base::object::Object;
 use crate::fields::pattern::Shape;
 use crate::settings::keys::UNLOCK;
+use crate::settings::marks::Marks;
 use crate::settings::{hold, keys, protect as protect_settings, reload};
 
 /// `layer` is the object, or the template at `path` in it.
@@ -33,6 +34,10 @@ pub fn judge(layer: &Value, path: &[&str]) -> Vec<Finding> {
             Some(_) => findings.push(error(&place, format!("invalid {key}: the value must be text; put it in quotes"))),
         }
     }
+    let marks = keys::get(layer, keys::GENERATED).and_then(|text| Marks::parse(text).err());
+    findings.extend(
+        marks.map(|reason| error(&keys::path(keys::GENERATED), format!("invalid {}: {reason}", keys::GENERATED))),
+    );
     // Without the label these are not in force yet, but the mistake is there all the same.
     let protect = protect_settings::Settings::read(Shape::of(layer), |key| {
         keys::get(layer, key).or((key == keys::PROTECT).then_some("disabled"))

@@ -57,6 +57,9 @@ pub struct Ledger {
     /// The object is being deleted, and a write has wiped a value that its copy holds.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub wiped: bool,
+    /// The deployer's manifest lacks the label, and was overruled all the same. Only `status` reads it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub label_dropped: bool,
 }
 
 /// The name of a field, and its author.
@@ -71,6 +74,7 @@ pub struct Contents<'a> {
     pub from_copy: Option<&'a str>,
     pub approves: Option<&'a str>,
     pub wiped: bool,
+    pub label_dropped: bool,
     pub filled: Vec<Credit<'a>>,
     pub deployed: Vec<Credit<'a>>,
 }
@@ -121,6 +125,7 @@ impl Ledger {
         };
         self.label == *contents.label
             && self.owned_later == contents.owned_later
+            && self.label_dropped == contents.label_dropped
             && self.assigned_fields.as_deref() == contents.assigned_fields
             && (has_wildcard(&self.fills) || same_fills())
             && (self.deployed.is_empty() || self.deployed == contents.other_deployers())
@@ -143,6 +148,7 @@ impl Contents<'_> {
             from_copy: self.from_copy.map(String::from),
             approves: self.approves.map(String::from),
             wiped: self.wiped,
+            label_dropped: self.label_dropped,
         };
         let text = |fills: Vec<Group>, except: &[String]| {
             serde_json::to_string(&Ledger { fills, except: except.to_vec(), ..frame.clone() }).unwrap_or_default()

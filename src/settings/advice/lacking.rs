@@ -82,7 +82,9 @@ fn nearest(pattern: &[Segment], all: &[Pattern], object: &Value) -> Option<Candi
         let whole = find(&[&start, after].concat(), object).into_iter().next();
         let field = whole.or_else(|| find(&start, object).into_iter().next())?.name;
         let is_a_slip = distance <= (written.len() / 4).clamp(1, 2);
-        (!named.contains(field.as_str())).then_some(Candidate { distance, field, is_a_slip })
+        // At the top, any other name is about something else altogether.
+        let is_related = is_a_slip || depth > 0;
+        (is_related && !named.contains(field.as_str())).then_some(Candidate { distance, field, is_a_slip })
     })
 }
 

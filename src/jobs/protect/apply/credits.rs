@@ -19,6 +19,7 @@ pub fn ledger<'a>(plan: &Plan<'a>) -> Option<Cow<'a, str>> {
     if change.kind == Kind::Update {
         let wipes = plan.fields.iter().any(|planned| planned.ruling == Ruling::Overridden(Reason::Leaving));
         contents.wiped = change.leaving.is_some() && (wipes || before.is_some_and(|ledger| ledger.wiped));
+        contents.label_dropped = is_overruled_without_label(plan);
         contents.from_copy = before.and_then(|ledger| ledger.from_copy.as_deref());
         let approves = plan.fields.iter().any(|planned| needs_approval(plan, planned));
         contents.approves = approves.then(|| change.stored.resource_version());
@@ -42,6 +43,15 @@ pub fn ledger<'a>(plan: &Plan<'a>) -> Option<Cow<'a, str>> {
 fn needs_approval(plan: &Plan<'_>, planned: &FieldPlan<'_>) -> bool {
     let is_plain = plan.writer.role == Role::Deployer && !planned.is_guarded;
     planned.takes_effect() && (!is_plain || is_guarded_against_anyone(plan.history, planned))
+}
+
+fn is_overruled_without_label(plan: &Plan<'_>) -> bool {
+    let was = plan.change.ledger.as_ref().is_some_and(|ledger| ledger.label_dropped);
+    match plan.change.policy.put_back.contains(&keys::PROTECT) {
+        _ if plan.writer.role == Role::Filler => was,
+        true => was || plan.fields.iter().any(|planned| planned.ruling == Ruling::Kept),
+        false => false,
+    }
 }
 
 /// A copy has no `managedFields`, so its ledger has to say it all.
@@ -75,6 +85,7 @@ fn contents<'a>(
         from_copy: None,
         approves: None,
         wiped: false,
+        label_dropped: false,
         filled,
         deployed,
     }

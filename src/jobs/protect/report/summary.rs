@@ -25,6 +25,8 @@ pub struct Summary {
     /// The field manager that brought the label, if the ledger has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub labelled_by: Option<String>,
+    #[serde(skip)]
+    pub label_dropped: bool,
     pub fields: Vec<FieldSummary>,
     /// Reasons why the object is not protected as its label suggests.
     pub problems: Vec<String>,
@@ -76,6 +78,7 @@ impl Summary {
             on_delete: settings.on_delete,
             only_warns: settings.on_overwrite == OnOverwrite::Warn,
             labelled_by: ledger.as_ref().map(|ledger| ledger.label.manager.clone()),
+            label_dropped: ledger.as_ref().is_some_and(|ledger| ledger.label_dropped),
             fields: fields.unwrap_or_default(),
             problems,
         })

@@ -13,6 +13,7 @@ fn contents<'a>(label: &'a Identity, filled: Vec<Credit<'a>>, deployed: Vec<Cred
         owned_later: false,
         approves: None,
         wiped: false,
+        label_dropped: false,
         filled,
         deployed,
     }
@@ -31,6 +32,7 @@ fn the_keys_that_were_added_to_the_first_format_open_and_are_what_we_write() {
         owned_later: false,
         approves: None,
         wiped: false,
+        label_dropped: false,
         from_copy: Some("4711"),
         filled: vec![("data.license", &terraform), ("data.token", &restored)],
         deployed: vec![("data.url", &kapp), ("data.level", &helm)],
