@@ -124,6 +124,22 @@ fn routine(ns: &Namespace) {
     ns.kubectl(&format!("delete namespace {} --wait=false", ns.name)).ok();
 }
 
+/// Only a race with the delete does that, so the copy's flag is hidden for a moment.
+fn create_past_the_copy(ns: &Namespace, own: &Namespace) {
+    let manifest = secret("write-once").named("raced").setting("on-delete", "keep").holding("license", REAL);
+    ns.apply(&manifest).ok();
+    ns.kubectl("delete secret/raced").ok();
+    let header_of =
+        |copy: &Value| copy["metadata"]["annotations"]["holdfast.dev/copy"].as_str().unwrap_or_default().to_owned();
+    let copy = own.list("secrets").into_iter().find(|copy| header_of(copy).contains("raced")).unwrap();
+    let target = format!("secret/{}", copy["metadata"]["name"].as_str().unwrap());
+    let set_header = |text: &str| own.patch(&target, "test", &json!({}).setting("copy", text)).ok();
+    set_header(&header_of(&copy).replace(r#""returns":true"#, r#""returns":false"#));
+    ns.apply(&plain_secret().named("raced")).ok();
+    set_header(&header_of(&copy));
+    ns.apply(&manifest.holding("license", "new")).ok();
+}
+
 #[test]
 fn each_alert_fires_on_its_fault_and_none_on_routine() {
     const OWN: &str = "holdfast-system";
@@ -133,6 +149,8 @@ fn each_alert_fires_on_its_fault_and_none_on_routine() {
     routine(&cluster.plane.namespace());
     prometheus.catch_up();
     assert_eq!(prometheus.active(), []);
+
+    prometheus.fires("HoldfastValueLost", &ns.name, || create_past_the_copy(&ns, &cluster.plane.within(OWN)));
 
     cluster.server.kill();
     let faulty = ["--enable-reload", "--copy-quota", "0", "--audit-log", "/dev/full"];
@@ -147,7 +165,6 @@ fn each_alert_fires_on_its_fault_and_none_on_routine() {
     let denying = holding("other", "second").setting("on-overwrite", "deny");
     prometheus.fires("HoldfastWriteRefused", &ns.name, || ns.apply(&denying).refused(&["on-overwrite"]));
     prometheus.fires("HoldfastCopyFailed", &ns.name, || ns.kubectl("delete secret/license").refused(&["quota"]));
-    prometheus.fires("HoldfastValueLost", &ns.name, || ns.kubectl("delete secret/other").ok());
 
     let waiting = pod(pod_spec(json!({}))).labelled(HOLD, "enabled").setting("requires", "secret/absent");
     ns.apply(&waiting.clone().named("impatient").setting("hold-timeout", "1s")).ok();

@@ -21,7 +21,7 @@ spec:
           expr: time() - max by (object_namespace) (holdfast_last_incident_timestamp_seconds{incident="deleted"}) < 900
           labels: {severity: warning, namespace: "{{ $labels.object_namespace }}"}
           annotations:
-            summary: An object lost a protected value, and nobody chose that. If there is a copy, holdfast restore mends it.
+            summary: An object was created again without its saved values. holdfast restore brings them back.
             description: "See: holdfast audit {{ with $labels.object_namespace }}-n {{ . }}{{ else }}-A{{ end }} --action deleted"
         - alert: HoldfastCopyFailed
           expr: time() - max by (object_namespace) (holdfast_last_incident_timestamp_seconds{incident="copy-failed"}) < 900
