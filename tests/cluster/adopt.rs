@@ -72,10 +72,10 @@ fn the_view_role_learns_which_write_was_kept_when_and_whose() {
 
 #[test]
 fn a_manifest_that_drops_the_label_and_is_still_overruled_is_a_problem() {
-    let tools: [&dyn Fn(&Namespace, &Value) -> Outcome; 3] = [
-        &|ns, manifest| ns.apply_as("argocd-controller", manifest),
-        &|ns, manifest| ns.send("apply", manifest),
-        &|ns, manifest| ns.helm("helm3", "", manifest),
+    let tools: [fn(&Namespace, &Value) -> Outcome; 3] = [
+        |ns, manifest| ns.apply_as("argocd-controller", manifest),
+        |ns, manifest| ns.send("apply", manifest),
+        |ns, manifest| ns.helm("helm3", "", manifest),
     ];
     for sync in tools {
         let (ns, unlabelled) = (ns(), plain_secret().holding("license", "second"));
