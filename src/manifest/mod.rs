@@ -11,7 +11,6 @@ mod tree;
 mod write;
 
 pub use documents::{Document, Lines, documents};
-#[allow(unused_imports)]
 pub use files::{File, read, read_all, read_each};
 pub use objects::{is_list, kind_defined_by, objects, would_be_objects};
 pub use syntax::Broken;

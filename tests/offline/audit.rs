@@ -118,3 +118,10 @@ fn input_without_a_record_is_an_error() {
     let after_a_stray_brace = format!("{{\n{}", fixture("audit-v1.jsonl"));
     assert_eq!(holdfast("audit", after_a_stray_brace).ok().stdout, holdfast("audit -f audit-v1.jsonl", "").ok().stdout);
 }
+
+#[test]
+fn what_was_only_observed_has_a_row_of_its_own_that_says_so() {
+    let line = |observed| json!({"time": "2026-01-05T09:00:00Z", "action": "kept", "kind": "Secret", "name": "a", "observed": observed});
+    let table = holdfast("audit", format!("{}\n{}\n", line(false), line(true))).ok().stdout;
+    assert_eq!((table.matches("kept").count(), table.matches("kept (observed)").count()), (2, 1), "{table}");
+}

@@ -49,11 +49,18 @@ impl Printer {
 
     fn add_row(&mut self, Merged { first, last, count, record }: Merged) {
         let tone = match record.action {
+            _ if record.observed => Tone::Notice,
             Action::Kept | Action::Saved | Action::Restored => Tone::Good,
             Action::Denied | Action::Warned | Action::Deleted => Tone::Bad,
-            _ => Tone::Notice,
+            Action::Overridden | Action::Replaced => Tone::Notice,
         };
-        let action = format!("{}{}", record.action.name(), if record.dry_run { " (dry run)" } else { "" });
+        let remark = match (record.observed, record.dry_run) {
+            (true, true) => " (observed, dry run)",
+            (true, false) => " (observed)",
+            (false, true) => " (dry run)",
+            (false, false) => "",
+        };
+        let action = format!("{}{remark}", record.action.name());
         let object = format!("{}/{}", record.kind.to_lowercase(), record.name);
         let cells = [
             format!("{first:.0}"),
