@@ -12,8 +12,7 @@ mod store;
 use std::fmt;
 
 pub use api::{CopyApi, Version};
-pub use saving::Saved;
-pub use store::Store;
+pub use store::{Saved, Store};
 
 use crate::cluster::Error;
 use crate::model::copy::Unusable;

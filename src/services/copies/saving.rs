@@ -2,14 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Failure, Store, Version};
+use super::{Failure, Saved, Store, Version};
 use crate::model::copy::{self, Copy, Header, Placing, Room, Sighting};
-
-pub struct Saved {
-    pub header: Header,
-    /// The copy that this object should have got when it was created.
-    pub missed: Option<Header>,
-}
 
 impl Store {
     /// One attempt. `None` if the review is a late one, whose write cannot be stored any more.

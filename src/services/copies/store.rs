@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::callers::Callers;
-use super::{CopyApi, Failure, Saved};
+use super::{CopyApi, Failure};
 use crate::admission::{Resource, User};
 use crate::base::kind::Kind;
 use crate::cluster::{Api, Error};
@@ -36,6 +36,12 @@ pub struct Store {
     settled: Mutex<HashSet<String>>,
     turns: Semaphore,
     pub(super) expired: Counter,
+}
+
+pub struct Saved {
+    pub header: Header,
+    /// The copy that this object should have got when it was created.
+    pub missed: Option<Header>,
 }
 
 impl Store {
