@@ -302,10 +302,13 @@ fn another_replica_hands_the_copy_to_the_api_server_and_not_to_a_pod() {
         "userInfo": {"username": "admin", "groups": ["system:masters"]}, "options": {"fieldManager": "helm"},
     });
     let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
+    let path = SHARED.plane.secret_path();
     let answer_to = |last_byte| {
         let (mut connection, mut answer) = (replica.connect_from([127, 0, 0, last_byte]), String::new());
-        let head =
-            format!("POST /mutate/protect HTTP/1.1\r\nhost: x\r\nconnection: close\r\ncontent-length: {}", body.len());
+        let head = format!(
+            "POST {path}/mutate/protect HTTP/1.1\r\nhost: x\r\nconnection: close\r\ncontent-length: {}",
+            body.len()
+        );
         write!(connection, "{head}\r\n\r\n{body}").unwrap();
         let _ = connection.read_to_string(&mut answer);
         answer
