@@ -6,10 +6,11 @@ WORKDIR /src
 COPY . .
 # Linked statically, so the runtime image needs no libc and no shell.
 RUN cargo rustc --locked --release --bin holdfast -- -C target-feature=+crt-static \
- && cp target/release/holdfast /holdfast
+ && install -D target/release/holdfast /image/holdfast
 
+# For a release, scripts/dist gives this stage a cross-compiled binary in place of the first.
 FROM ${RUNTIME_IMAGE}
-COPY --from=build /holdfast /holdfast
+COPY --from=build /image/ /
 USER 65532:65532
 EXPOSE 8080 8443
 ENTRYPOINT ["/holdfast"]

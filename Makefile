@@ -1,10 +1,12 @@
 CONTROL_PLANE := etcd kube-apiserver kube-controller-manager kubectl
 TARGET := $(or $(CARGO_TARGET_DIR),target)
-ON_A_NODE := scripts/with-tools $(CONTROL_PLANE) kube-scheduler kubelet helm4 -- scripts/one-node $(TARGET)/images
+ONE_NODE := scripts/with-tools $(CONTROL_PLANE) kube-scheduler kubelet helm4 -- scripts/one-node
+ON_A_NODE := $(ONE_NODE) $(TARGET)/images
 # Most tests wait for a server, so more of them than there are cores can run at once.
 export RUST_TEST_THREADS ?= 4
 
 .PHONY: demo playground test test-tools test-install test-node test-upgrade bench bench-node bench-limit fuzz lint manifests reference images
+.PHONY: dist binaries package check-macos test-dist
 
 demo:
 	cargo build --locked
@@ -51,6 +53,26 @@ bench-node: images
 images:
 	scripts/build-test-images $(TARGET)/images
 
+# docs/release.md explains these. PROFILE=dev is quick, for a trial.
+PROFILE := release
+PLATFORMS := linux-amd64 linux-arm64
+dist: binaries
+	$(MAKE) package
+
+binaries:
+	scripts/dist-binaries $(TARGET)/binaries $(PROFILE) $(PLATFORMS)
+
+package:
+	scripts/with-tools helm4 kubectl syft -- scripts/dist $(TARGET)/dist $(TARGET)/binaries $(PLATFORMS)
+
+check-macos:
+	scripts/dist-binaries --check darwin-arm64 darwin-amd64
+
+# It tests what make dist left, and builds nothing of holdfast.
+test-dist:
+	scripts/build-test-images $(TARGET)/sleeper --only-sleeper
+	$(ONE_NODE) $(TARGET)/sleeper scripts/test-dist $(TARGET)/dist
+
 fuzz:
 	scripts/fuzz $(ARGS)
 
@@ -59,10 +81,14 @@ lint:
 	rustfmt --check --edition 2024 fuzz/parsers.rs
 	cargo clippy --locked --all-targets --test tools --test node --test upgrade --bench time_to_ready -- -D warnings
 	shellcheck scripts/* .ci/run certs/own-ca/issue
+	scripts/with-tools actionlint -- actionlint
+	scripts/with-tools cargo-deny -- cargo-deny --locked check licenses bans sources
+	scripts/release-version --check
 	scripts/with-tools helm4 -- scripts/render-manifests --check
 
-# The chart is the source of the Kustomize files.
+# Cargo.toml is the source of the version, and the chart of the Kustomize files.
 manifests:
+	scripts/release-version --write
 	scripts/with-tools helm4 -- scripts/render-manifests
 
 reference:

@@ -1,5 +1,5 @@
 image:
-  # No image is published. Build one from the Dockerfile, push it, and name it here.
+  # A released chart names its release's image here. In a checkout, name one that you built from the Dockerfile.
   repository: holdfast
   # Empty means the chart's appVersion.
   tag: ""
