@@ -25,7 +25,7 @@ test-tools:
 		cargo test --locked --test tools -- $(ARGS)
 
 test-install:
-	scripts/test-install
+	scripts/with-tools $(CONTROL_PLANE) -- scripts/test-install
 
 # The targets with a node need root, and the packages that .ci/run names.
 test-node: images
