@@ -58,7 +58,6 @@ impl Store {
     }
 
     /// The copies that wait for a CREATE.
-    #[allow(dead_code)]
     pub async fn waiting(&self) -> Result<Vec<Header>, Error> {
         let headers = self.api.histories(None).await?.into_iter().map(|(header, _)| header);
         Ok(headers.filter(|header| header.returns).collect())
