@@ -14,9 +14,12 @@ use crate::cluster::Api;
 use crate::services::configurations::{Configuration, Installed};
 use crate::services::install;
 use crate::services::reach::Reach;
+use crate::services::secret_path::IN_FORCE;
 
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(7 * 24);
 const PROXY_DEADLINE: Duration = Duration::from_secs(2);
+const NOT_IN_FORCE: &str = "the secret path is not in force yet, so whoever reaches holdfast's port is served; \
+                            if that lasts, see the replicas' logs";
 const PARTS: [(&str, Configuration); 4] = [
     ("protect", Configuration::PROTECT),
     ("hold", Configuration::HOLD),
@@ -53,8 +56,7 @@ impl Health {
     /// What the user may not read is left unknown: most people who ask about their Secret are no administrators.
     pub async fn gather(client: &Client) -> Self {
         let installed = Installed::fetch(client).await.ok();
-        let protect = installed.as_ref().map(|installed| installed[Configuration::PROTECT].clone());
-        let namespace = install::namespace(protect.as_slice());
+        let namespace = install::namespace(installed.as_ref().map_or(&Value::Null, |all| &all[Configuration::PROTECT]));
         let pods = install::replicas(client, &namespace).await.ok();
         let reports = pods.iter().flatten().filter(|pod| is_ready(pod)).map(|pod| serving_expiry(client, pod));
         let serving = futures::future::join_all(reports).await.into_iter().flatten().min();
@@ -84,6 +86,8 @@ impl Health {
             health.problems.push(
                 "the webhooks that holdfast registers itself are missing, so it cannot do its work; see the replicas' logs".into(),
             );
+        } else if installed[Configuration::LABELLED].annotation(IN_FORCE).is_none() {
+            health.problems.push(NOT_IN_FORCE.into());
         }
 
         // Only this one is shown, since holdfast's own configurations have the secret path in their URLs.

@@ -1,7 +1,7 @@
 //! The flags of `holdfast serve`.
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use axum::http::Uri;
@@ -23,7 +23,7 @@ pub struct Options {
 
     /// Append audit lines to this file, besides stdout
     #[arg(long, value_name = "FILE", env = "HOLDFAST_AUDIT_LOG")]
-    pub audit_log: Option<Box<Path>>,
+    pub audit_log: Option<PathBuf>,
 
     /// One more field manager to treat as a deploy tool; * is a wildcard. May be repeated
     #[arg(long = "deployer", value_name = "PATTERN", env = "HOLDFAST_DEPLOYERS", value_delimiter = ',')]
@@ -39,7 +39,7 @@ pub struct Options {
 
     /// The CA of --tls-cert, to keep in the webhooks' caBundle. Omit it if something else injects that
     #[arg(long, value_name = "FILE", env = "HOLDFAST_TLS_CA", requires = "tls_cert")]
-    pub tls_ca: Option<Box<Path>>,
+    pub tls_ca: Option<PathBuf>,
 
     /// How long a self-issued CA lasts. It is replaced after two thirds of that
     #[arg(long, value_name = "DURATION", env = "HOLDFAST_CA_LIFETIME", default_value = "365d", value_parser = ca_lifetime)]
@@ -102,8 +102,7 @@ impl Options {
     pub(super) fn load_certificate_files(&self) -> anyhow::Result<Option<(Files, Loaded)>> {
         let Some((certificate, key)) = self.tls_cert.clone().zip(self.tls_key.clone()) else { return Ok(None) };
         // In a trial nothing else would inject a bundle, so the chain itself stands in for its CA.
-        let authority =
-            self.tls_ca.clone().map(PathBuf::from).or_else(|| self.advertise_url.as_ref().map(|_| certificate.clone()));
+        let authority = self.tls_ca.clone().or_else(|| self.advertise_url.as_ref().map(|_| certificate.clone()));
         let files = Files { certificate, key, authority };
         let loaded = files.load()?;
         Ok(Some((files, loaded)))

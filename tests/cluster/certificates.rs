@@ -6,7 +6,7 @@ use crate::support::*;
 fn replicas_that_start_at_once_agree_on_one_ca_and_mend_what_is_removed() {
     let plane = Plane::start(&[]);
     let own = plane.within("holdfast-system");
-    assert_says(&own.holdfast("status").exits(1).stdout, &["not registered"]);
+    assert_says(&plane.within("default").holdfast("status").exits(1).stdout, &["not registered"]);
     let ports = [free_port(), free_port(), free_port()];
     let mut replicas = ports
         .map(|port| Server::new(&plane.dir, port, &["--advertise-url", &format!("https://127.0.0.1:{}", ports[0])]));

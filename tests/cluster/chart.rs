@@ -155,10 +155,9 @@ fn status_flags_what_a_narrowed_install_leaves_uncovered_and_no_wildcard_is_writ
     ns.apply(&placeholder("filled")).ok();
     ns.holdfast("status").ok();
     ns.apply(&config_map).ok();
-    let advice =
-        r#"configmap/license: not protected, because no rule of the webhooks covers configmaps; add {apiGroups: [""]"#;
+    let advice = r#": not protected, because no rule of the webhooks covers configmaps; add {apiGroups: [""]"#;
     for words in ["status", "status -A", "status configmap/license"] {
-        assert_says(&ns.holdfast(words).exits(1).stdout, &[advice]);
+        assert_says(&ns.holdfast(words).exits(1).stdout, &["Problem: configmap/license", advice]);
     }
     let app = deployment("app:1").labelled(HOLD, "enabled").labelled("holdfast.dev/reload", "enabled");
     legacy.apply(&list(&[placeholder("filled"), app])).ok();

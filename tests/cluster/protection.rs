@@ -215,8 +215,9 @@ fn holdfast_is_asked_about_just_the_named_objects_and_only_those_fail_while_it_i
     ];
     let objects: Vec<Value> = cases.iter().map(|(object, _)| object.clone()).collect();
     ns.admin().apply(&list(&objects)).ok();
-    let labelled = placeholder("filled").named("labelled");
-    ns.admin().apply(&labelled).ok();
+    let labelled = secret("filled").named("labelled").holding("license", REAL);
+    let unchanged = list(&[labelled.clone(), named("Secret", "s-full").holding("license", REAL)]);
+    ns.apply(&unchanged).ok();
     neighbour.apply(&named("Secret", "db.main")).ok();
     let a = json!([
         entry("Secret", "db.main", json!({})),
@@ -268,7 +269,7 @@ fn holdfast_is_asked_about_just_the_named_objects_and_only_those_fail_while_it_i
     ns.apply(&named("Secret", "s-new")).ok();
     ns.apply(&named("Secret", "watched-new")).ok();
     ns.kubectl("delete secret/s-soft secret/watched").ok();
-    ns.admin().apply(&list(&[named("Secret", "db.main"), labelled.clone()])).ok();
+    ns.apply(&unchanged).ok();
     assert!(!may_update(&api, &labelled), "only a write that changes nothing passes");
     for refused in [ns.apply(&named("ConfigMap", "new")), ns.kubectl("delete secret/s-hard")] {
         assert_says(&refused.exits(1).stderr, &["failed calling webhook"]);

@@ -73,7 +73,7 @@ impl Controller {
     pub async fn run(self) {
         let (mut changes, mut mirrors) = (self.registrar.protections.changes(), self.registrar.mirrors.clone());
         let mut chores = Chores { copies_due: Instant::now(), has_emptied_retired: false };
-        let (mut pauses, mut last_problem) = (RETRY.build(), None);
+        let (mut pauses, mut has_failed, mut logged) = (RETRY.build(), false, None);
         loop {
             changes.mark_unchanged();
             let outcome = match mirrors.latest() {
@@ -88,11 +88,13 @@ impl Controller {
                 Ok(Next::Soon) | Err(_) => pauses.next().unwrap_or_default(),
             };
             let problem = outcome.err();
-            if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
-                tracing::warn!(problem, "cannot register the webhooks; retrying");
-                self.registrar.has_tried.store(true, Ordering::Relaxed);
+            // One failure is no news: a new install cannot be called until its first replica is ready.
+            if has_failed && problem != logged {
+                problem.iter().for_each(|problem| tracing::warn!(problem, "cannot register the webhooks; retrying"));
+                logged.clone_from(&problem);
             }
-            last_problem = problem;
+            has_failed = problem.is_some();
+            self.registrar.has_tried.fetch_or(has_failed, Ordering::Relaxed);
             tokio::select! {
                 _ = changes.changed() => {}
                 () = mirrors.changed() => {}

@@ -73,13 +73,8 @@ impl Registrar {
     pub async fn expect_return(&self, target: &Target) {
         let addition = Addition::Return(returning::subject(target));
         if let Err(problem) = within(RETURN_DEADLINE, self.put_in_use(addition)).await {
-            tracing::warn!(
-                problem,
-                target.namespace,
-                target.kind,
-                target.name,
-                "cannot yet register a deleted object for its return"
-            );
+            let Target { namespace, kind, name, .. } = target;
+            tracing::warn!(problem, namespace, kind, name, "cannot yet register a deleted object for its return");
         }
     }
 
