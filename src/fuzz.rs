@@ -14,7 +14,9 @@ use crate::fields::managed::Deployers;
 use crate::jobs::protect::{self, Context};
 use crate::jobs::scan::{Releases, Revision};
 use crate::jobs::{defer, registration, reload};
+use crate::model::marks::{MarkOptions, Marked, MarkedWrite, SetHistory, keep, mark};
 use crate::model::needs;
+use crate::settings::marks::Marks;
 use crate::settings::protection::{Protection, assign};
 use crate::settings::{hold, keys};
 
@@ -37,9 +39,13 @@ pub fn run(parser: &str, input: &[u8]) {
         "copy" => return crate::model::copy::fuzz(&text),
         "reload-record" => return reload::fuzz(&text),
         "helm-release" => return helm_release(input),
+        "renders" => return renders(input),
         "parts" => return parts(&text),
         "fields" => set_in(&["object", "oldObject"], &keys::path(keys::FIELDS), text.into()),
-        "marks" => set_in(&["object"], &keys::path(keys::GENERATED), text.into()),
+        "marks" => {
+            set_in(&["object"], &keys::path(keys::GENERATED), text.into());
+            set_in(&["object", "oldObject"], &keys::path(keys::PROTECT), "generated".into());
+        }
         "ledger" => set_in(&["oldObject"], &keys::path(keys::LEDGER), text.into()),
         _ => {
             assert_eq!(parser, "managed-fields", "there is no such parser");
@@ -62,6 +68,28 @@ fn protection(entries: &str) {
     let Ok(review) = Review::parse(review.to_string().as_bytes()) else { return };
     registration::validate(&review, &[], true);
     assign([&Protection::read(&review.object)], &review.old_object);
+}
+
+/// Three texts of one key, with `%%` between them. The marks from the first two have to fit those, and may refuse the last.
+fn renders(input: &[u8]) {
+    let secret = |text: &str| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "app"}, "data": {"key": BASE64_STANDARD.encode(text)}});
+    let secrets: Vec<Value> = String::from_utf8_lossy(input).splitn(3, "%%").map(secret).collect();
+    let [first, second, edited] = &secrets[..] else { return };
+    let options = MarkOptions { digest_key: Some(b"key"), ..MarkOptions::default() };
+    let Some(Marked { marks, .. }) = mark(&[vec![first], vec![second]], options).pop() else { return };
+    assert_eq!(Marks::parse(&marks.to_string()).as_ref(), Ok(&marks));
+    let write = |stored, incoming| {
+        keep(MarkedWrite {
+            stored,
+            incoming,
+            marks: &marks,
+            released: &[],
+            is_reloaded: true,
+            set: SetHistory::default(),
+        })
+    };
+    assert!(write(first, second).is_ok(), "an unchanged chart is refused");
+    drop([write(first, edited), write(edited, first)]);
 }
 
 /// The first line is one revision of a release, and the rest is the next.
@@ -99,7 +127,8 @@ fn judge(body: &[u8]) {
     needs::of(&object, &hold::Settings::layered(&[&object]));
     defer::validate(&review);
     let Ok(review) = Review::parse_lazily(body) else { return };
-    let context = Context { deployers: &Deployers::default(), assigned: None, copy: None };
+    let deployers = Deployers::default();
+    let context = Context::of(&deployers);
     protect::check(review.clone(), context, protect::Approval::Required);
     let answer = serde_json::from_slice::<Value>(&protect::work(review, context).response.into_body(""));
     assert!(answer.is_ok(), "the answer is not JSON");

@@ -37,6 +37,7 @@ use crate::jobs::hold::Hold;
 use crate::jobs::registration::Registrar;
 use crate::jobs::reload::Reload;
 use crate::services::audit::Audit;
+use crate::services::certificate_sets::SetNotes;
 use crate::services::copies::Store;
 use crate::services::metrics::Metrics;
 use crate::services::protections::Protections;
@@ -61,6 +62,7 @@ struct Webhooks {
     protections: Arc<Protections>,
     registrar: Option<Arc<Registrar>>,
     copies: Option<Arc<Store>>,
+    set_notes: Option<SetNotes>,
     hold: Option<Arc<Hold>>,
     reload: Option<Arc<Reload>>,
     memory: MemoryBudget,

@@ -17,6 +17,7 @@ use crate::jobs::registration::Registrar;
 use crate::jobs::reload::Reload;
 use crate::jobs::{defer, registration};
 use crate::services::audit::Audit;
+use crate::services::certificate_sets::SetNotes;
 use crate::services::configurations::Mirrors;
 use crate::services::copies::{Limits, Store};
 use crate::services::index::Index;
@@ -56,6 +57,7 @@ pub fn wire(
         protections: protections.clone(),
         registrar: None,
         copies: None,
+        set_notes: None,
         hold: None,
         reload: None,
         memory: MemoryBudget::default(),
@@ -90,6 +92,7 @@ pub fn wire(
     let copies = Store::new(client, namespace, Limits { lifetime, objects, mebibytes }, metrics.copies_expired.clone());
     tasks.spawn(copies.clone().sweep());
     webhooks.copies = Some(copies.clone());
+    webhooks.set_notes = Some(SetNotes::new(client, namespace));
 
     // Registration.
     let registrar = Registrar::new(client.clone(), namespace, mirrors, protections.clone(), path);

@@ -1,6 +1,7 @@
 //! What the jobs need of a cluster and of the process. Each service owns its state.
 
 pub mod audit;
+pub mod certificate_sets;
 pub mod configurations;
 pub mod copies;
 pub mod index;

@@ -3,8 +3,6 @@
 //! A mark says where a render generates something, and what that looks like. It holds no value and no text around one.
 //! `model::marks` makes and applies them.
 
-#![allow(dead_code)]
-
 use std::collections::HashSet;
 use std::fmt;
 
@@ -181,6 +179,11 @@ impl Marks {
 
     pub fn is_empty(&self) -> bool {
         self.marks.is_empty()
+    }
+
+    /// Whether a delete would lose something. Nothing is lost with a checksum.
+    pub fn hold_values(&self) -> bool {
+        self.marks.iter().any(|mark| mark.is != Generated::Checksum)
     }
 
     pub fn to_value(&self) -> Value {

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::marks::Marks;
 use super::writers::Writers;
 use super::{Problem, Reader, items, keys};
 use crate::base::text::quoted;
@@ -87,7 +88,10 @@ impl Settings {
             reader.choice(keys::ON_OVERWRITE, &overwrite_choices, OnOverwrite::Keep).unwrap_or(OnOverwrite::Keep);
         let delete_choices: [(&[&str], _); 3] =
             [(&["allow"], OnDelete::Allow), (&["deny"], OnDelete::Deny), (&["keep"], OnDelete::Keep)];
-        let on_delete = reader.choice(keys::ON_DELETE, &delete_choices, OnDelete::Deny).unwrap_or(OnDelete::Save);
+        // A generated value is nowhere else, so whoever deletes its object, it has to come back.
+        let marks = (reader.lookup)(keys::GENERATED).and_then(|text| Marks::parse(text).ok());
+        let unset = if marks.is_some_and(|marks| marks.hold_values()) { OnDelete::Keep } else { OnDelete::Save };
+        let on_delete = reader.choice(keys::ON_DELETE, &delete_choices, OnDelete::Deny).unwrap_or(unset);
         let writers = reader.text(keys::WRITERS).map(Writers::parse);
         let writers = writers.and_then(|parsed| parsed.map_err(|reason| reader.report(keys::WRITERS, reason)).ok());
         if let Some(text) = reader.text(keys::REVISION).filter(|text| revision(Some(text)).is_none()) {

@@ -4,6 +4,7 @@
 
 use super::apply;
 use super::decide::{FieldPlan, Plan, Ruling, is_guarded_against_anyone};
+use super::generated::Outcomes;
 use super::input::{Change, Context, Kind, Leaving, Role, Source, Webhook, Writer};
 use super::ledger::Ledger;
 use super::report::{Verdict, messages};
@@ -41,7 +42,8 @@ fn allow() -> Verdict {
 
 /// Other creations overwrite nothing, and a restore of the cluster must not wait for holdfast.
 fn check_create(change: &Change<'_>, lacks_approval: bool) -> Verdict {
-    let may_miss_a_copy = change.policy.on_delete() == OnDelete::Keep && !change.policy.settings.fields.is_empty();
+    let has_fields = !change.policy.settings.fields.is_empty() || change.policy.marking.marks.hold_values();
+    let may_miss_a_copy = change.policy.on_delete() == OnDelete::Keep && has_fields;
     if lacks_approval && may_miss_a_copy { messages::not_judged(change, &[]) } else { allow() }
 }
 
@@ -51,7 +53,7 @@ fn check_delete(change: &Change<'_>) -> Verdict {
     }
     let Some((history, fields)) = change.history() else { return messages::too_many_fields(change) };
     let writer = Writer::of(change, &history);
-    let plan = Plan::make(change, &history, &writer, fields);
+    let plan = Plan::make(change, &history, &writer, fields, Outcomes::default());
     if change.policy.on_delete() == OnDelete::Deny {
         return messages::denied_delete(change, &plan.ruled(Ruling::Denied));
     }
@@ -67,7 +69,8 @@ fn check_update(change: &Change<'_>, lacks_approval: bool) -> Verdict {
         return if is_enforced && lacks_approval { messages::too_many_fields(change) } else { allow() };
     };
     let writer = Writer::of(change, &history);
-    let plan = Plan::make(change, &history, &writer, fields);
+    // What marks keep depends on more than a review says, so a change to a marked field needs only the approval.
+    let plan = Plan::make(change, &history, &writer, fields, Outcomes::default());
     let overruled = if is_enforced { surely_overruled(&plan) } else { Vec::new() };
     if lacks_approval {
         let unapproved: Vec<&FieldPlan<'_>> = plan.fields.iter().filter(|one| needs_approval(&plan, one)).collect();
@@ -114,7 +117,7 @@ fn surely_overruled<'p, 'a>(plan: &'p Plan<'a>) -> Vec<&'p FieldPlan<'a>> {
             || (mode != Mode::Filled && !change.policy.raises_revision)
     };
     (plan.fields.iter())
-        .filter(|planned| matches!(planned.ruling, Ruling::Kept | Ruling::Denied))
+        .filter(|planned| matches!(planned.ruling, Ruling::Kept | Ruling::Denied) && planned.marked.is_none())
         .filter(|planned| is_sure(planned) && !is_credited_to_the_writer(&planned.field.name))
         .collect()
 }

@@ -60,6 +60,12 @@ pub struct Ledger {
     /// The deployer's manifest lacks the label, and was overruled all the same. Only `status` reads it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub label_dropped: bool,
+    /// The fields that hold a generated value, since the object does not show when a Protection drops a mark.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub generated: Vec<String>,
+    /// The `issue` of the certificate set when the stored certificates came.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issue: Option<String>,
 }
 
 /// The name of a field, and its author.
@@ -75,6 +81,8 @@ pub struct Contents<'a> {
     pub approves: Option<&'a str>,
     pub wiped: bool,
     pub label_dropped: bool,
+    pub generated: Vec<String>,
+    pub issue: Option<String>,
     pub filled: Vec<Credit<'a>>,
     pub deployed: Vec<Credit<'a>>,
 }
@@ -127,6 +135,7 @@ impl Ledger {
             && self.owned_later == contents.owned_later
             && self.label_dropped == contents.label_dropped
             && self.assigned_fields.as_deref() == contents.assigned_fields
+            && (&self.generated, &self.issue) == (&contents.generated, &contents.issue)
             && (has_wildcard(&self.fills) || same_fills())
             && (self.deployed.is_empty() || self.deployed == contents.other_deployers())
     }
@@ -149,6 +158,8 @@ impl Contents<'_> {
             approves: self.approves.map(String::from),
             wiped: self.wiped,
             label_dropped: self.label_dropped,
+            generated: self.generated.clone(),
+            issue: self.issue.clone(),
         };
         let text = |fills: Vec<Group>, except: &[String]| {
             serde_json::to_string(&Ledger { fills, except: except.to_vec(), ..frame.clone() }).unwrap_or_default()

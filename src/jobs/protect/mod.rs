@@ -6,6 +6,7 @@
 //!    **history** (its ledger and `managedFields`) and the **writer**.
 //! 2. `decide` makes one **plan** for each field: its **author** (`decide/author.rs`), the **ruling** on the change
 //!    (`decide/ruling.rs`), and its author afterwards.
+//!    Where a field has a **mark**, `generated` judges its value first, and the mode rules only the rest.
 //! 3. `apply` turns the plan into a patch and a copy, and `report` into warnings and audit records. They only read it.
 //!
 //! `work` runs all of that. `check` runs the first two steps on the final object, and refuses what `work` did not approve.
@@ -17,6 +18,7 @@
 mod apply;
 mod check;
 mod decide;
+mod generated;
 mod identity;
 mod input;
 mod ledger;

@@ -2,6 +2,7 @@
 
 use super::apply;
 use super::decide::{Plan, Ruling};
+use super::generated::Outcomes;
 use super::input::{Change, Context, Kind, Leaving, Source, Webhook, Writer};
 use super::report::{Verdict, messages};
 use crate::admission::{Response, Review};
@@ -30,7 +31,11 @@ fn judge_write(change: &Change<'_>) -> Verdict {
     };
     let Some((history, fields)) = change.history() else { return unjudged(change) };
     let writer = Writer::of(change, &history);
-    let plan = Plan::make(change, &history, &writer, fields);
+    let outcomes = match Outcomes::of(change, &history, &writer, &fields) {
+        Ok(outcomes) => outcomes,
+        Err(objection) => return messages::objection(change, objection),
+    };
+    let plan = Plan::make(change, &history, &writer, fields, outcomes);
 
     let denied = plan.ruled(Ruling::Denied);
     if !denied.is_empty() {
@@ -40,6 +45,8 @@ fn judge_write(change: &Change<'_>) -> Verdict {
         Err(rejection) => messages::rejected(change, rejection),
         Ok(patch) => {
             let verdict = Verdict::from(Response::allow().with_patch(patch)).with_warnings(stored_problems);
+            let verdict =
+                Verdict { member: apply::member_note(&plan).filter(|_| !change.dry_run).map(Box::new), ..verdict };
             messages::tell_rulings(verdict, &plan)
                 .with_warnings(messages::remarks(&plan))
                 .with_task(change, apply::copy_task(&plan))
@@ -54,7 +61,7 @@ fn judge_delete(change: &Change<'_>) -> Verdict {
     }
     let Some((history, fields)) = change.history() else { return messages::too_many_fields(change) };
     let writer = Writer::of(change, &history);
-    let plan = Plan::make(change, &history, &writer, fields);
+    let plan = Plan::make(change, &history, &writer, fields, Outcomes::default());
     if change.policy.on_delete() == OnDelete::Deny {
         return messages::denied_delete(change, &plan.ruled(Ruling::Denied));
     }

@@ -100,6 +100,10 @@ impl Reload {
         tokio::join!(context.keys.keep(), context.sources.follow(), dispatch::follow(&self.dispatcher, context));
     }
 
+    pub fn runs_in(&self, namespace: &str) -> bool {
+        !self.context.is_exempt(namespace)
+    }
+
     /// `opted_in` is set when the route itself says that the Namespace or a Protection has opted the workload in.
     pub async fn admit(&self, review: Review, opted_in: bool) -> Response {
         let workload = &review.object;

@@ -4,8 +4,6 @@
 //! tokens with the same code, and `mark` tries each mark on the renders that it came from. `settings::marks` has the
 //! written form.
 
-#![allow(dead_code, unused_imports)]
-
 mod certificates;
 mod changing;
 mod checksums;
@@ -26,5 +24,5 @@ mod tokens;
 
 pub use certificates::Authorities;
 pub use keep::{Kept, MarkedWrite, Misfit, Outcome, authorities, keep};
-pub use make::{MarkOptions, Marked, Unkept, mark};
-pub use renewal::{Renewal, SetHistory};
+pub use make::{MarkOptions, Marked, mark};
+pub use renewal::{Renewal, SetHistory, SetMember};

@@ -1,7 +1,28 @@
 //! Whether one member of a certificate set stays or lands. Every member has to come to the same answer by itself.
 
+use serde_json::Value;
+
 use super::certificates::{Authorities, Material};
-use crate::settings::marks::CertificateSet;
+use crate::base::object::Object;
+use crate::base::text::fingerprint;
+use crate::settings::marks::{CertificateSet, Marks};
+
+/// An object that shares a set with others, as fingerprints.
+pub struct SetMember {
+    pub set: String,
+    pub object: String,
+}
+
+impl SetMember {
+    /// A set ends at its namespace here, so that nobody can have another tenant's certificates renewed.
+    pub fn of(object: &Value, namespace: &str, marks: &Marks) -> Option<Self> {
+        let set = marks.marks.iter().find_map(|mark| mark.set.as_ref()).filter(|set| set.objects > 1)?;
+        Some(Self {
+            set: fingerprint(&format!("{namespace}/{}", set.id)),
+            object: fingerprint(&object.qualified_reference()),
+        })
+    }
+}
 
 /// What a write does not say of the set that its object belongs to.
 #[derive(Clone, Copy, Default)]

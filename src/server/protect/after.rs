@@ -31,6 +31,12 @@ impl Webhooks {
                 }
             };
         }
+        if let (Some(note), Some(notes)) = (verdict.member.take(), &self.set_notes) {
+            let noted = tokio::time::timeout(super::SET_DEADLINE, notes.write(&note.member, note.authorities)).await;
+            if !noted.is_ok_and(|noted| noted.is_ok() || noted.is_err_and(|error| error.is_forbidden())) {
+                tracing::warn!("could not note the authority of a certificate; its next write tries again");
+            }
+        }
         for record in verdict.records {
             self.audit.write(&record);
             if !record.dry_run {

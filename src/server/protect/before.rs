@@ -1,4 +1,5 @@
-//! What has to be looked up before a decision: the object's Protection, and the copy that its delete has left.
+//! What has to be looked up before a decision: the object's Protection, the copy that its delete has left, and the
+//! other members of its certificate set.
 
 use std::net::IpAddr;
 
@@ -6,24 +7,30 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::remedy::remedy;
-use super::{DEADLINE, Matched, OPTIONAL_DEADLINE, Route};
+use super::{DEADLINE, Matched, OPTIONAL_DEADLINE, Route, SET_DEADLINE};
 use crate::admission::{Operation, Resource, Response, Review, User};
 use crate::base::json::Document;
 use crate::base::object::Object;
 use crate::jobs::protect::{self, Verdict};
 use crate::model::audit::{Action, Record};
 use crate::model::copy::{Copy, Target, Unusable};
+use crate::model::marks::SetMember;
 use crate::server::Webhooks;
+use crate::services::certificate_sets::Membership;
 use crate::services::copies::Failure;
 use crate::services::protections::View;
 use crate::settings::assigned::Assigned;
+use crate::settings::marks::Marks;
 use crate::settings::protect::OnDelete;
 
 pub struct Question {
     /// As much of the object as says how it is protected.
     head: Value,
     route: Route,
+    beside_the_label: Option<Assigned>,
     for_copy: Option<CopyRequest>,
+    /// Set if the answer needs the certificate set: the stored marks, which stay if the write has none.
+    for_set: Option<Marks>,
 }
 
 struct CopyRequest {
@@ -39,6 +46,7 @@ struct CopyRequest {
 pub struct Facts {
     pub(super) assigned: Option<Assigned>,
     pub(super) copy: Option<Copy>,
+    pub(super) membership: Option<Membership>,
     pub(super) warning: Option<String>,
 }
 
@@ -49,7 +57,13 @@ impl Facts {
 }
 
 impl Question {
-    pub(super) fn about(review: &Review<Document>, route: Route, wants_copy: bool) -> Self {
+    pub(super) fn about(
+        review: &Review<Document>,
+        route: Route,
+        wants_copy: bool,
+        wants_set: bool,
+        beside_the_label: Option<Assigned>,
+    ) -> Self {
         let object = review.subject();
         let (metadata, namespace) = (&object["metadata"], review.scope(object));
         let head = json!({
@@ -70,7 +84,8 @@ impl Question {
                 ..Record::about(object, namespace, Action::Denied)
             },
         });
-        Self { head, route, for_copy }
+        let for_set = wants_set.then(|| Marks::of(review.old_object.parsed(), None).unwrap_or_default());
+        Self { head, route, beside_the_label, for_copy, for_set }
     }
 }
 
@@ -78,15 +93,17 @@ impl Webhooks {
     /// The error is the verdict.
     pub async fn look_up(
         &self,
-        Question { head, route, for_copy }: Question,
+        Question { head, route, beside_the_label, for_copy, for_set }: Question,
         caller: IpAddr,
     ) -> Result<Facts, Verdict> {
         let assigned = match route.matched {
-            Matched::Label => None,
+            Matched::Label => beside_the_label,
             Matched::Protection => self.read_protections(&head, route.view).await?,
             Matched::Copy => self.protections.assigned(&head),
         };
-        let facts = Facts { assigned, ..Facts::default() };
+        let marks = for_set.map(|stored| Marks::of(&head, assigned.as_ref()).unwrap_or(stored));
+        let member = marks.and_then(|marks| SetMember::of(&head, head.namespace(), &marks));
+        let facts = Facts { assigned, membership: self.read_membership(member).await, ..Facts::default() };
         let Some(request) = for_copy.filter(|_| !facts.assigned.as_ref().is_some_and(|it| it.observes)) else {
             return Ok(facts);
         };
@@ -111,6 +128,11 @@ impl Webhooks {
         let warning =
             is_news.then(|| format!("could not look for a copy of {object}, so no value came back: {failure}"));
         Ok(Facts { warning, ..facts })
+    }
+
+    /// Without the notes a set is still renewed by its dates and names, and a later sync mends one that is split.
+    async fn read_membership(&self, member: Option<SetMember>) -> Option<Membership> {
+        timeout(SET_DEADLINE, self.set_notes.as_ref()?.read(&member?)).await.ok()?.ok()
     }
 
     async fn read_protections(&self, head: &Value, view: Option<View>) -> Result<Option<Assigned>, Response> {

@@ -18,14 +18,19 @@ use crate::admission::{Operation, Response, Review};
 use crate::base::json::Document;
 use crate::base::object::Object;
 use crate::jobs::protect::{self, Approval, Context, Verdict};
+use crate::model::marks::SetMember;
 use crate::services::copies::Failure;
 use crate::services::protections::View;
+use crate::settings::assigned::Assigned;
 use crate::settings::keys;
+use crate::settings::marks::Marks;
+use crate::settings::protect::Mode;
 use before::Question;
 
 /// The API server waits 10 s for us, and for a CREATE that fails open, 5 s.
 const DEADLINE: Duration = Duration::from_secs(8);
 const OPTIONAL_DEADLINE: Duration = Duration::from_secs(3);
+const SET_DEADLINE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Route {
@@ -81,25 +86,44 @@ impl Webhooks {
                 Operation::Update => stored.is_being_deleted(),
                 Operation::Delete | Operation::Connect => false,
             };
-        if facts.is_none() && (wants_copy || route.matched != Matched::Label) {
-            return Step::Asks(Box::new(Question::about(&review, route, wants_copy)));
-        }
-        // An object that loses its label may fall under a Protection.
-        let fallback = (is_labelled(stored) && incoming.is_object() && !is_labelled(incoming))
-            .then(|| self.protections.assigned(incoming))
-            .flatten()
-            .filter(|assigned| !assigned.observes);
-        let context = Context {
-            deployers: &self.deployers,
-            assigned: facts.and_then(|facts| facts.assigned.as_ref()).or(fallback.as_ref()),
-            copy: facts.and_then(|facts| facts.copy.as_ref()),
+        let beside_the_label =
+            (route.matched == Matched::Label).then(|| self.entry_beside_a_label(stored, incoming)).flatten();
+        let member = |assigned: Option<&Assigned>| {
+            let marks = Marks::of(incoming, assigned).or_else(|| Marks::of(stored, None))?;
+            SetMember::of(incoming, review.scope(incoming), &marks)
         };
-        let verdict = match route.call {
+        if facts.is_none() {
+            let wants_set = works && incoming.is_object();
+            if wants_copy
+                || route.matched != Matched::Label
+                || (wants_set && member(beside_the_label.as_ref()).is_some())
+            {
+                let question = Question::about(&review, route, wants_copy, wants_set, beside_the_label);
+                return Step::Asks(Box::new(question));
+            }
+        }
+        let membership = facts.and_then(|facts| facts.membership.as_ref());
+        let context = Context {
+            assigned: facts.map_or(beside_the_label.as_ref(), |facts| facts.assigned.as_ref()),
+            copy: facts.and_then(|facts| facts.copy.as_ref()),
+            reloads: self.reload.as_ref().is_some_and(|reload| reload.runs_in(review.scope(review.subject()))),
+            other_members: membership.map_or(&[], |membership| &membership.others),
+            ..Context::of(&self.deployers)
+        };
+        let mut verdict = match route.call {
             _ if works => protect::work(review, context),
             Call::Handover => protect::check(review, context, Approval::Implied),
             Call::Work | Call::Check => protect::check(review, context, Approval::Required),
         };
+        verdict.member.take_if(|note| membership.is_some_and(|membership| membership.already_says(&note.authorities)));
         Step::Judged(verdict.with_warnings(facts.and_then(|facts| facts.warning.clone())))
+    }
+
+    /// A label wins over a Protection, unless it is being removed or is the one that `render` adds. Marks apply anyway.
+    fn entry_beside_a_label(&self, stored: &Value, incoming: &Value) -> Option<Assigned> {
+        let object = if incoming.is_object() { incoming } else { stored };
+        let yields = object.label(keys::PROTECT).is_none_or(|label| label == Mode::Generated.name());
+        self.protections.assigned(object).filter(|it| !it.observes && (yields || it.get(keys::GENERATED).is_some()))
     }
 
     /// Packing or opening a large copy takes long, and must not delay the other reviews.

@@ -110,6 +110,7 @@ webhooks:
       - name: a-create-only-under-keep
         expression: >-
           request.operation != 'CREATE' || (request.resource.resource != 'persistentvolumeclaims'
-          && object.?metadata.?annotations[?'holdfast.dev/on-delete'].orValue('').matches('(?i)keep'))
+          && (object.?metadata.?annotations[?'holdfast.dev/on-delete'].orValue('').matches('(?i)keep')
+          || object.?metadata.?annotations[?'holdfast.dev/generated'].orValue('').matches('"(value|text|certificate)"[,}]')))
       - name: something-changes
         expression: request.operation == 'DELETE' || object != oldObject

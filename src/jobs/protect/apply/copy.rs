@@ -125,7 +125,10 @@ fn for_leaving(plan: &Plan<'_>) -> Option<CopyTask> {
     let carried: Vec<&String> = earlier.iter().flat_map(|it| &it.fields).filter(|name| !fills.contains(name)).collect();
     let is_saved = |planned: &&FieldPlan<'_>| {
         planned.cover == Cover::Protected
-            && author_in_copy(planned).is_guarded(plan.history.mode())
+            && planned.marked.map_or_else(
+                || author_in_copy(planned).is_guarded(plan.history.mode()),
+                |marked| marked.holds_a_value() && *author_in_copy(planned) != Author::Nobody,
+            )
             && carried.binary_search(&&planned.field.name).is_err()
     };
     let saved: Vec<&FieldPlan<'_>> = plan.fields.iter().filter(is_saved).collect();
@@ -169,7 +172,9 @@ fn for_overwrite(plan: &Plan<'_>) -> Option<CopyTask> {
 
 fn demand_of_write(plan: &Plan<'_>) -> Demand {
     let is_asked_for = plan.change.policy.settings.on_delete == OnDelete::Keep;
-    if is_asked_for && plan.writer.intent == Intent::Routine { Demand::Strict } else { Demand::None }
+    // A certificate must not expire for want of a copy.
+    let renews = plan.fields.iter().any(|planned| matches!(planned.ruling, Ruling::Overridden(Reason::Renewed(_))));
+    if is_asked_for && plan.writer.intent == Intent::Routine && !renews { Demand::Strict } else { Demand::None }
 }
 
 /// A placeholder that a filler replaces is still in its manifest, and a program that renews its own value has no use for
@@ -180,7 +185,8 @@ fn is_worth_saving(plan: &Plan<'_>, planned: &FieldPlan<'_>) -> bool {
     match planned.ruling {
         _ if on_delete == OnDelete::Allow => false,
         Ruling::Overridden(Reason::LargerVolume) => false,
-        Ruling::Overridden(Reason::Revision | Reason::Unlock) => true,
+        _ if planned.marked.is_some_and(|marked| !marked.holds_a_value()) => false,
+        Ruling::Overridden(Reason::Revision | Reason::Unlock | Reason::Unmarked) => true,
         Ruling::Free => is_at_stake && writer.intent == Intent::HandEdit,
         Ruling::Replaced | Ruling::Overridden(_) if on_delete == OnDelete::Keep => {
             is_at_stake || writer.role == Role::Deployer

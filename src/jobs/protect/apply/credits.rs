@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
+use super::marked::{generated_fields, issue};
 use crate::base::object::Object;
 use crate::jobs::protect::decide::{Author, FieldPlan, Plan, Reason, Ruling, is_guarded_against_anyone};
 use crate::jobs::protect::input::{Cover, Kind, Role};
@@ -26,11 +27,17 @@ pub fn ledger<'a>(plan: &Plan<'a>) -> Option<Cow<'a, str>> {
     } else {
         contents.from_copy = change.copy_shown.map(|copy| copy.object.resource_version());
     }
-    if change.policy.settings.fields.is_empty() && contents.filled.is_empty() && contents.approves.is_none() {
+    let has_generated = change.policy.marking.marks.hold_values() || !contents.generated.is_empty();
+    if change.policy.settings.fields.is_empty()
+        && !has_generated
+        && contents.filled.is_empty()
+        && contents.approves.is_none()
+    {
         return None;
     }
     let is_quiet = |planned: &FieldPlan<'a>| {
-        !planned.takes_effect() && (planned.cover != Cover::Protected || history.follows(&planned.field))
+        !planned.takes_effect()
+            && (planned.cover != Cover::Protected || planned.marked.is_some() || history.follows(&planned.field))
     };
     let stays = change.kind == Kind::Update
         && plan.fields.iter().all(is_quiet)
@@ -47,7 +54,7 @@ fn needs_approval(plan: &Plan<'_>, planned: &FieldPlan<'_>) -> bool {
 
 fn is_overruled_without_label(plan: &Plan<'_>) -> bool {
     let was = plan.change.ledger.as_ref().is_some_and(|ledger| ledger.label_dropped);
-    match plan.change.policy.put_back.contains(&keys::PROTECT) {
+    match plan.change.policy.put_back.contains(&keys::PROTECT) && plan.change.incoming.label(keys::PROTECT).is_none() {
         _ if plan.writer.role == Role::Filler => was,
         true => was || plan.fields.iter().any(|planned| planned.ruling == Ruling::Kept),
         false => false,
@@ -86,6 +93,8 @@ fn contents<'a>(
         approves: None,
         wiped: false,
         label_dropped: false,
+        generated: generated_fields(plan),
+        issue: issue(plan).map(Cow::into_owned),
         filled,
         deployed,
     }

@@ -4,10 +4,12 @@ mod clashes;
 mod copy;
 mod credits;
 mod last_applied;
+mod marked;
 mod ownership;
 mod rejection;
 
 pub use copy::{CopyTask, Demand, confirmation, copy_task, note, note_of_unprotected};
+pub use marked::{MemberNote, member_note};
 pub use rejection::Rejection;
 
 use super::decide::{Plan, Ruling};
@@ -29,6 +31,7 @@ pub fn patch(plan: &Plan<'_>) -> Result<Patch, Rejection> {
     let restored: Vec<&Field<'_>> = kept.iter().copied().chain(&metadata).collect();
 
     let mut result = Draft::of(&change.incoming);
+    marked::merge(plan, &mut result);
     put_back(&mut result, restored.iter().copied());
     if change.policy.source == Source::Ending {
         // Once the label goes we no longer see the object, and both would go stale.
@@ -36,6 +39,8 @@ pub fn patch(plan: &Plan<'_>) -> Result<Patch, Rejection> {
     } else {
         result.set_key(keys::LEDGER, credits::ledger(plan).as_deref());
         result.set_key(keys::UNLOCK, unlock(plan).as_deref());
+        let marks = marked::marks_annotation(plan, &result);
+        result.set_key(keys::GENERATED, marks.as_deref());
     }
     if change.leaving != Some(Leaving::LetThrough) {
         rejection::check(plan, &kept, &result)?;

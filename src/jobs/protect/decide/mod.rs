@@ -2,6 +2,7 @@
 
 mod author;
 mod companions;
+mod marked;
 mod plan;
 mod ruling;
 mod volume;

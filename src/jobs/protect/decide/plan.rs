@@ -7,24 +7,29 @@ use serde_json::Value;
 
 use super::author::{Author, author};
 use super::companions;
+use super::marked::marked_ruling;
 use super::ruling::{Case, Reason, Ruling, ruling, unopposed};
 use super::volume::only_grows_volumes;
 use crate::base::object::is_empty;
 use crate::fields::{Field, Step};
-use crate::jobs::protect::input::{Change, Cover, History, Kind, Leaving, Role, Writer};
+use crate::jobs::protect::generated::Outcomes;
+use crate::jobs::protect::input::{Change, Cover, History, Kind, Leaving, Marked, Role, Source, Writer};
 use crate::model::copy::belongs_to_an_account;
 use crate::settings::protect::OnDelete;
+use crate::settings::reload::is_reloadable;
 
 pub struct Plan<'a> {
     pub change: &'a Change<'a>,
     pub history: &'a History<'a>,
     pub writer: &'a Writer,
+    pub outcomes: Outcomes,
     pub fields: Vec<FieldPlan<'a>>,
 }
 
 pub struct FieldPlan<'a> {
     pub field: Field<'a>,
     pub cover: Cover,
+    pub marked: Option<Marked<'a>>,
     /// Who wrote the stored value.
     pub author: Author<'a>,
     pub is_guarded: bool,
@@ -48,12 +53,19 @@ impl FieldPlan<'_> {
 /// know different things about the writer, and have to agree on this.
 pub fn is_guarded_against_anyone<'a>(history: &'a History<'a>, planned: &FieldPlan<'a>) -> bool {
     let author = author(history, &planned.field, None);
-    author.filler().is_some() || (planned.cover == Cover::Protected && author.is_guarded(history.mode()))
+    author.filler().is_some() || is_guarded(history, &planned.field, planned.cover, &author)
+}
+
+fn is_guarded<'a>(history: &History<'a>, field: &Field<'a>, cover: Cover, author: &Author<'a>) -> bool {
+    match history.marked(field) {
+        Some(marked) => marked.holds_a_value() && *author != Author::Nobody,
+        None => cover == Cover::Protected && author.is_guarded(history.mode()),
+    }
 }
 
 impl Ruling {
     fn takes_effect(self) -> bool {
-        matches!(self, Self::Free | Self::Replaced | Self::Overridden(_))
+        matches!(self, Self::Free | Self::Replaced | Self::Merged | Self::Overridden(_))
     }
 }
 
@@ -70,15 +82,16 @@ impl<'a> Plan<'a> {
         history: &'a History<'a>,
         writer: &'a Writer,
         covered: Vec<(Field<'a>, Cover)>,
+        outcomes: Outcomes,
     ) -> Self {
-        let mut plan = Self { change, history, writer, fields: Vec::with_capacity(covered.len()) };
+        let mut plan = Self { change, history, writer, outcomes, fields: Vec::with_capacity(covered.len()) };
         let authored = |(field, cover)| Authored { author: author(history, &field, Some(writer)), field, cover };
         let authored: Vec<Authored<'a>> = covered.into_iter().map(authored).collect();
         let lets_through = change.leaving == Some(Leaving::LetThrough);
         let mut bound = if lets_through { BTreeMap::new() } else { plan.bound_fields(&authored) };
         for one in authored {
             let ruling = if bound.remove(&one.field.name).is_some() { Ruling::Kept } else { plan.own_ruling(&one) };
-            let is_let_through = lets_through && matches!(ruling, Ruling::Kept | Ruling::Denied);
+            let is_let_through = lets_through && matches!(ruling, Ruling::Kept | Ruling::Merged | Ruling::Denied);
             plan.add(one, if is_let_through { Ruling::Overridden(Reason::Leaving) } else { ruling });
         }
         for field in bound.into_values() {
@@ -94,11 +107,12 @@ impl<'a> Plan<'a> {
     fn add(&mut self, authored: Authored<'a>, ruling: Ruling) {
         let (next_author, is_guarded) = (self.next_author(&authored, ruling), self.is_guarded(&authored));
         let Authored { field, cover, author } = authored;
-        self.fields.push(FieldPlan { field, cover, author, is_guarded, ruling, next_author });
+        let marked = self.history.marked(&field);
+        self.fields.push(FieldPlan { field, cover, marked, author, is_guarded, ruling, next_author });
     }
 
     fn is_guarded(&self, authored: &Authored<'a>) -> bool {
-        authored.cover == Cover::Protected && authored.author.is_guarded(self.history.mode())
+        is_guarded(self.history, &authored.field, authored.cover, &authored.author)
     }
 
     /// The ruling on a field taken by itself.
@@ -127,7 +141,7 @@ impl<'a> Plan<'a> {
         if authored.cover == Cover::Former {
             return unopposed(author, self.writer);
         }
-        ruling(Case {
+        let case = Case {
             author,
             writer: self.writer,
             mode: settings.mode,
@@ -138,14 +152,21 @@ impl<'a> Plan<'a> {
             grows_a_volume: field.data_key(change.shape).is_none() && only_grows_volumes(field),
             raises_revision: change.policy.raises_revision,
             is_unlocked: self.history.unlock_of(field).is_some(),
-        })
+        };
+        match self.history.marked(field) {
+            Some(marked @ Marked::Now(mark)) => marked_ruling(case, marked, self.outcomes.get(mark)),
+            Some(marked) => marked_ruling(case, marked, None),
+            None if author.filler().is_none() && has_to_roll_the_pods(change, field) => unopposed(author, self.writer),
+            None => ruling(case),
+        }
     }
 
     /// The changed fields that must stay because another one does, by name.
     fn bound_fields(&self, authored: &[Authored<'a>]) -> BTreeMap<String, Field<'a>> {
         let (objects, shape) = (self.change.objects(), self.change.shape);
         let mut bound = Vec::new();
-        for one in authored.iter().filter(|one| self.change.kind != Kind::Delete && self.is_guarded(one)) {
+        let binds = |one: &&Authored<'a>| self.is_guarded(one) && self.history.marked(&one.field).is_none();
+        for one in authored.iter().filter(|one| self.change.kind != Kind::Delete && binds(one)) {
             let (if_kept, twin) =
                 (companions::of_kept(&one.field, objects, shape), companions::twin(&one.field, objects, shape));
             if if_kept.is_empty() && twin.is_none() {
@@ -183,7 +204,11 @@ impl<'a> Plan<'a> {
         if is_empty(field.values.incoming) || (*cover == Cover::Former && self.writer.role == Role::Deployer) {
             return Author::Nobody;
         }
-        if ruling == Ruling::Overridden(Reason::Leaving) {
+        let is_marked = matches!(self.history.marked(field), Some(Marked::Now(_)));
+        if ruling == Ruling::Merged && author.filler().is_some() {
+            return author.for_the_ledger();
+        }
+        if ruling == Ruling::Overridden(Reason::Leaving) || (is_marked && self.writer.role != Role::Filler) {
             return Author::Deployer(Cow::Borrowed(writer));
         }
         if self.writer.role != Role::Deployer {
@@ -201,6 +226,15 @@ impl<'a> Plan<'a> {
             Author::Deployer(Cow::Borrowed(writer))
         }
     }
+}
+
+/// A chart rolls its Pods by an annotation on their template. An entry may freeze that only if Reload does the job.
+fn has_to_roll_the_pods(change: &Change<'_>, field: &Field<'_>) -> bool {
+    let keys = field.path.iter().map(|step| if let Step::Key(key) = step { *key } else { "" });
+    !change.is_reloaded
+        && matches!(change.policy.source, Source::Protection(_))
+        && is_reloadable(&change.incoming)
+        && keys.take(4).eq(["spec", "template", "metadata", "annotations"])
 }
 
 /// When an apply gives up the last owned key of a map, the server drops the whole map. The fills in it are unowned

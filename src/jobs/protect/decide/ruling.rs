@@ -3,6 +3,7 @@
 use super::author::Author;
 use crate::fields::managed::is_kubectl;
 use crate::jobs::protect::input::{Intent, Role, Writer};
+use crate::model::marks::Renewal;
 use crate::settings::protect::{Mode, OnOverwrite};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +18,8 @@ pub enum Ruling {
     Overridden(Reason),
     /// The stored value is put back.
     Kept,
+    /// The change lands, with the stored tokens in the place of the new ones.
+    Merged,
     Denied,
     /// The object is deleted, and the value is lost.
     Lost,
@@ -31,6 +34,9 @@ pub enum Reason {
     Unlock,
     Warn,
     LargerVolume,
+    /// Its value was generated, and its mark is gone.
+    Unmarked,
+    Renewed(Renewal),
     /// The object is being deleted, and its copy holds the value.
     Leaving,
 }

@@ -17,9 +17,10 @@ use crate::fields::{Field, Pair, wanted_for};
 use crate::jobs::protect::identity::Identity;
 use crate::jobs::protect::ledger::Ledger;
 use crate::model::copy::Copy;
+use crate::model::marks::Authorities;
 use crate::settings::assigned::Assigned;
-use crate::settings::keys;
 use crate::settings::protect::OnDelete;
+use crate::settings::{keys, reload};
 
 const MAX_OWNER_LOOKUPS: usize = 1_000_000;
 
@@ -31,6 +32,17 @@ pub struct Context<'a> {
     pub assigned: Option<&'a Assigned>,
     /// What a delete of this name has saved, for a CREATE and for a write to an object that is being deleted.
     pub copy: Option<&'a Copy>,
+    /// Whether Reload runs for the object's namespace.
+    pub reloads: bool,
+    /// What the other members of the object's certificate set hold.
+    pub other_members: &'a [Authorities],
+}
+
+impl<'a> Context<'a> {
+    /// With nothing looked up.
+    pub fn of(deployers: &'a Deployers) -> Self {
+        Self { deployers, assigned: None, copy: None, reloads: false, other_members: &[] }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -93,6 +105,9 @@ pub struct Change<'a> {
     /// Empty for a cluster-scoped object.
     pub namespace: String,
     pub dry_run: bool,
+    /// Whether Reload would roll this workload, so that a checksum need not.
+    pub is_reloaded: bool,
+    pub other_members: &'a [Authorities],
     pub deployers: &'a Deployers,
 }
 
@@ -161,6 +176,8 @@ impl<'a> Change<'a> {
             namespace,
             user: review.user,
             dry_run: review.dry_run,
+            is_reloaded: context.reloads && reload::Settings::layered(&[&incoming]).enabled != Some(false),
+            other_members: context.other_members,
             deployers: context.deployers,
             kind,
             stored,
@@ -260,7 +277,8 @@ fn wanted_parts(object: &Value, policy: &Policy, ledger: Option<&Ledger>, is_den
     let key = |segment: &Segment| if let Segment::Key(key) = segment { Some(key.clone()) } else { None };
     let protected = policy.settings.fields.iter().map(|pattern| Wanted::along(pattern.iter().map(key)));
     let filled = ledger.into_iter().flat_map(Ledger::fills).filter_map(|(name, _)| wanted_for(name, shape));
-    let mut wanted: Vec<Wanted> = protected.chain(filled).collect();
+    let generated = ledger.into_iter().flat_map(|ledger| &ledger.generated).filter_map(|name| wanted_for(name, shape));
+    let mut wanted: Vec<Wanted> = protected.chain(filled).chain(generated).chain(policy.marking.wanted()).collect();
     // What a put-back may clash with is known for the common kinds, and may be anywhere in their spec.
     if object.is_of_a_common_kind() && !wanted.is_empty() && !is_dense {
         wanted.push(Wanted::new(&["spec"], Wanted::EVERY_LEVEL));

@@ -1,12 +1,13 @@
 //! What a stored object tells of its past. The ledger knows the writes that we saw. `managedFields` tells of the rest,
 //! such as writes from before the label, through `/scale`, or while the webhook was switched off.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::Value;
 
 use super::coverage::{Cover, covered};
-use super::policy::Policy;
+use super::marking::{Marked, add_marked};
+use super::policy::{NO_FIELDS, Policy};
 use super::provenance;
 use crate::base::object::Object;
 use crate::fields::managed::{Deployers, Entry, Owners, is_hand_edit};
@@ -48,6 +49,7 @@ pub struct History<'a> {
     pub fills_elsewhere: Vec<Credit<'a>>,
     /// The names in `holdfast.dev/unlock`.
     pub unlocked: Vec<&'a str>,
+    marked: HashMap<String, Marked<'a>>,
     filled: ByPlace<'a, &'a Identity>,
     deployed: ByPlace<'a, &'a Identity>,
     unlocked_places: ByPlace<'a, &'a str>,
@@ -81,7 +83,9 @@ impl<'a> History<'a> {
             unlocked.iter().filter_map(|name| Some((finder.named(name)?.stored_place(), *name))).collect();
 
         let protected = finder.matching(&sources.policy.settings.fields);
-        let fields = covered(&mut finder, protected, filled_fields);
+        let mut fields = covered(&mut finder, protected, filled_fields);
+        let noted = sources.ledger.map_or(&[][..], |ledger| &ledger.generated);
+        let marked = add_marked(&mut finder, &sources.policy.marking, noted, &mut fields);
         if finder.is_exhausted() {
             return None;
         }
@@ -94,6 +98,7 @@ impl<'a> History<'a> {
             deployer,
             fills_elsewhere,
             unlocked,
+            marked,
             filled,
             deployed,
             unlocked_places,
@@ -111,12 +116,18 @@ impl<'a> History<'a> {
         recorded(&self.deployed, field)
     }
 
+    pub fn marked(&self, field: &Field<'a>) -> Option<Marked<'a>> {
+        self.marked.get(&field.name).copied()
+    }
+
     /// Whether the ledger has been following this field.
     pub fn follows(&self, field: &Field<'a>) -> bool {
-        self.followed.as_ref().is_none_or(|places| {
-            let place = field.stored_place();
-            (1..=place.len()).any(|depth| places.contains(&place[..depth]))
-        })
+        let is_noted = |ledger: &Ledger| ledger.generated.contains(&field.name);
+        self.sources.ledger.is_some_and(is_noted)
+            || self.followed.as_ref().is_none_or(|places| {
+                let place = field.stored_place();
+                (1..=place.len()).any(|depth| places.contains(&place[..depth]))
+            })
     }
 
     /// The name under which this field is unlocked.
@@ -161,6 +172,7 @@ fn recorded<'a>(authors: &ByPlace<'a, &'a Identity>, field: &Field<'a>) -> Optio
 fn followed<'a>(sources: &Sources<'a>, shape: Shape) -> Option<BTreeSet<Vec<Place<'a>>>> {
     let (stored, policy) = (keys::getter(sources.stored), sources.policy);
     let before = sources.ledger.and_then(|ledger| match stored(keys::PROTECT) {
+        Some(label) if label == Mode::Generated.name() => ledger.assigned_fields.as_deref().or(Some(NO_FIELDS)),
         Some(_) => Some(stored(keys::FIELDS).unwrap_or_default()),
         None => ledger.assigned_fields.as_deref(),
     });

@@ -4,14 +4,20 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use super::marking::{Marking, annotated};
 use crate::base::text::fingerprint;
 use crate::fields::pattern::Shape;
+use crate::settings::advice::advice;
 use crate::settings::assigned::Assigned;
 use crate::settings::keys;
+use crate::settings::marks::Marks;
 use crate::settings::protect::{Mode, OnDelete, Settings, revision};
 
 /// Longer `fields` are noted in the ledger by their fingerprint.
 const MAX_NOTED_FIELDS_BYTES: usize = 1024;
+
+/// In the place of `fields` under the mode `generated`, which follows no field of its own.
+pub const NO_FIELDS: &str = "#none";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -25,6 +31,7 @@ pub enum Source {
 pub struct Policy {
     /// The incoming settings, with `put_back` as stored.
     pub settings: Settings,
+    pub marking: Marking,
     pub source: Source,
     /// The text of `fields`.
     pub fields: String,
@@ -56,21 +63,31 @@ impl Policy {
         let Some(policy) = Self::read(Shape::of(incoming), effective, assigned) else {
             let last = Self::of(stored, None)?;
             let settings = Settings { mode: Mode::Disabled, problems: Vec::new(), ..last.settings };
-            return Some(Self { settings, source: Source::Ending, ..last });
+            let marking = Marking::default().in_a_write(stored, &Value::Null);
+            return Some(Self { settings, marking, source: Source::Ending, ..last });
         };
         let revisions = revision(before(keys::REVISION)).zip(revision(effective(keys::REVISION)));
         let raises_revision = was_protected && revisions.is_some_and(|(before, now)| now > before);
-        Some(Self { put_back, raises_revision, ..policy })
+        Some(Self { put_back, raises_revision, marking: policy.marking.in_a_write(stored, incoming), ..policy })
     }
 
-    /// An object's own label wins. Without one, a Protection's settings stand before the object's annotations.
+    /// An object's own label wins, but for the one that `render` adds. Without one, a Protection's settings stand before
+    /// the object's annotations. Marks from both apply.
     fn read<'a>(shape: Shape, own: impl Fn(&str) -> Option<&'a str>, assigned: Option<&'a Assigned>) -> Option<Self> {
-        let assigned = assigned.filter(|_| own(keys::PROTECT).is_none());
+        let label = own(keys::PROTECT);
+        let assigned = assigned.filter(|assigned| label.is_none() || !assigned.observes);
+        let marking = Marking::read(own(keys::GENERATED), assigned);
+        let marks = assigned.and_then(|assigned| assigned.get(keys::GENERATED));
+        let assigned = assigned.filter(|it| it.protects() && label.is_none_or(|label| label == Mode::Generated.name()));
         let setting = |key: &'static str| assigned.and_then(|assigned| assigned.get(key)).or_else(|| own(key));
+        let settings = Settings::read(shape, |key| marks.filter(|_| key == keys::GENERATED).or_else(|| setting(key)))?;
+        let fields =
+            if settings.mode == Mode::Generated { NO_FIELDS } else { setting(keys::FIELDS).unwrap_or_default() };
         Some(Self {
-            settings: Settings::read(shape, setting)?,
+            settings,
+            marking,
             source: assigned.map_or(Source::Label, |assigned| Source::Protection(assigned.protection.clone())),
-            fields: setting(keys::FIELDS).unwrap_or_default().into(),
+            fields: fields.into(),
             put_back: Vec::new(),
             raises_revision: false,
             observes: assigned.is_some_and(|assigned| assigned.observes),
@@ -79,6 +96,12 @@ impl Policy {
 
     pub fn on_delete(&self) -> OnDelete {
         if self.settings.mode == Mode::Disabled { OnDelete::Allow } else { self.settings.on_delete }
+    }
+
+    /// An object with marks is protected even if it names no fields.
+    pub fn advice(&self, object: &Value) -> Vec<String> {
+        let is_complete = self.settings.fields.is_empty() && !self.marking.marks.is_empty();
+        advice(object, &self.settings).into_iter().filter(|_| !is_complete).map(String::from).collect()
     }
 
     /// What the ledger notes of a Protection's `fields`. `None` under a label.
@@ -100,14 +123,25 @@ fn settings_to_put_back(stored: &Value, incoming: &Value, by_hand: bool) -> Vec<
     if ends {
         return Vec::new();
     }
+    let (had_marks, has_marks) = (!annotated(stored).is_empty(), !annotated(incoming).is_empty());
     let (stored, incoming) = (keys::getter(stored), keys::getter(incoming));
+    let is_renders = |label: Option<&str>| label == Some(Mode::Generated.name());
+    let ends_its_marks = had_marks
+        && incoming(keys::GENERATED).is_some_and(|text| Marks::parse(text).is_ok_and(|marks| marks.is_empty()));
     let needs_putting_back = |key: &&'static str| {
         let Some(before) = stored(key) else { return false };
         let now = incoming(key);
+        match *key {
+            // The label that `render` adds displaces no other, and goes with its marks.
+            keys::PROTECT if has_marks && is_renders(now) && !by_hand => return now != Some(before),
+            keys::PROTECT if ends_its_marks && is_renders(Some(before)) => return false,
+            keys::GENERATED if Marks::parse(before).is_ok_and(|marks| marks.is_empty()) => return false,
+            _ => {}
+        }
         // Not even by hand: the next re-apply would then count as a raise.
         let lowered = *key == keys::REVISION
             && revision(Some(before)).zip(revision(now)).is_some_and(|(before, now)| now < before);
         lowered || (now.is_none() && !by_hand && !before.trim().is_empty())
     };
-    keys::PROTECT_SETTINGS.into_iter().filter(needs_putting_back).collect()
+    keys::PROTECT_SETTINGS.into_iter().chain([keys::GENERATED]).filter(needs_putting_back).collect()
 }

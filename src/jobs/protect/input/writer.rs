@@ -15,6 +15,8 @@ use crate::jobs::protect::identity::Identity;
 use crate::model::copy::controller_of;
 use crate::settings::keys;
 
+const MARKS_PATH: [&str; 3] = ["f:metadata", "f:annotations", "f:holdfast.dev/generated"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Deployer,
@@ -91,7 +93,9 @@ impl Writer {
             None if is_kubectl_apply(&identity.manager) => Signs::KubectlApply(beside(change, history, &identity)),
             None if change.deployers.include(&identity.manager) => Signs::OtherTool(beside(change, history, &identity)),
             None if intent != Intent::Routine => Signs::Meant,
-            None => Signs::Unknown { declares_the_label: declares_the_label(change, history, &identity) },
+            None => Signs::Unknown {
+                declares_the_label: declares_the_label(change, history, &identity) || declares_marks(change, &identity),
+            },
         };
         let role = role(signs);
         Self { identity, role, intent: if role == Role::Filler { intent } else { Intent::Routine } }
@@ -187,6 +191,14 @@ fn manifest_lacks_the_label(change: &Change<'_>) -> bool {
     let drops_it = change.policy.put_back.contains(&keys::PROTECT);
     let applied = change.incoming_owners.applied_by(manager);
     !drops_it && applied.map_or(manager == "kubectl", |entry| !entry.owns(&LABEL_PATH))
+}
+
+/// Only a render has marks, so whoever brings them is applying one.
+fn declares_marks(change: &Change<'_>, writer: &Identity) -> bool {
+    let marking = &change.policy.marking;
+    let mut owners = change.stored_owners.of(&MARKS_PATH).map(|entry| entry.manager.as_str());
+    let brought_them = Manager::of(&writer.manager).names_its_author() && owners.any(|owner| owner == writer.manager);
+    !marking.brought.is_empty() || (brought_them && !marking.before.is_empty())
 }
 
 fn declares_the_label(change: &Change<'_>, history: &History<'_>, writer: &Identity) -> bool {

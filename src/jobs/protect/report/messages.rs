@@ -6,10 +6,11 @@ use crate::base::text::{listed, object_arguments};
 use crate::fields::TOO_MANY_FIELDS;
 use crate::jobs::protect::apply::Rejection;
 use crate::jobs::protect::decide::{Author, FieldPlan, Plan, Reason, Ruling};
+use crate::jobs::protect::generated::Objection;
 use crate::jobs::protect::identity::Identity;
 use crate::jobs::protect::input::{Change, Cover, Kind, PassedBy, Role, Source};
 use crate::model::audit::Action;
-use crate::settings::advice::advice;
+use crate::model::marks::{Misfit, Renewal};
 use crate::settings::keys;
 use crate::settings::protect::Mode;
 
@@ -18,9 +19,13 @@ const UNLOCKS_SHOWN: usize = 4;
 
 /// Adds a warning and a record for each ruling that has to show.
 pub fn tell_rulings(mut verdict: Verdict, plan: &Plan<'_>) -> Verdict {
-    use Reason::{Disabled, LargerVolume, Leaving, Revision, Unlock, Warn};
-    let overrides = [Warn, Revision, Unlock, Disabled, LargerVolume, Leaving].map(Ruling::Overridden);
-    for ruling in [Ruling::Kept, Ruling::Replaced, Ruling::Lost].into_iter().chain(overrides) {
+    use Reason::{Disabled, LargerVolume, Leaving, Renewed, Revision, Unlock, Unmarked, Warn};
+    let renewals = [Renewal::Due, Renewal::Changed, Renewal::Split].map(Renewed);
+    let overrides = [Warn, Revision, Unlock, Disabled, LargerVolume, Leaving, Unmarked].into_iter().chain(renewals);
+    for ruling in [Ruling::Kept, Ruling::Merged, Ruling::Replaced, Ruling::Lost]
+        .into_iter()
+        .chain(overrides.map(Ruling::Overridden))
+    {
         let fields = plan.ruled(ruling);
         if !fields.is_empty() {
             let (action, warning) = told(plan, ruling, &fields);
@@ -42,6 +47,19 @@ fn told(plan: &Plan<'_>, ruling: Ruling, fields: &[&FieldPlan<'_>]) -> (Action, 
             overwrote(Action::Overridden, "this write asks for a larger volume")
         }
         Ruling::Overridden(Reason::Leaving) => overwrote(Action::Overridden, "the object is being deleted"),
+        Ruling::Overridden(Reason::Unmarked) => overwrote(Action::Overridden, "it is no longer marked as generated"),
+        Ruling::Overridden(Reason::Renewed(renewal)) => overwrote(
+            Action::Overridden,
+            match renewal {
+                Renewal::Due => "its certificates are due for renewal",
+                Renewal::Changed => "the names, uses or members of its certificates have changed",
+                Renewal::Split => "the certificates of its authority came from different renders",
+            },
+        ),
+        Ruling::Merged if change.kind != Kind::Recreate => (
+            Action::Kept,
+            format!("kept what is generated in {what}, and the rest of it lands. {}", how_to_proceed(plan, fields)),
+        ),
         Ruling::Replaced => (Action::Replaced, format!("replaced {}", with_author(fields, true))),
         Ruling::Lost => {
             let (object, setting) = (change.stored.reference(), on_delete_setting(change));
@@ -58,7 +76,10 @@ fn told(plan: &Plan<'_>, ruling: Ruling, fields: &[&FieldPlan<'_>]) -> (Action, 
 /// About the settings, and about what we cannot see.
 pub fn remarks(plan: &Plan<'_>) -> Vec<String> {
     let (change, policy) = (plan.change, &plan.change.policy);
-    let mut remarks: Vec<String> = policy.put_back.iter().map(|key| put_back(key)).collect();
+    // The label that `render` adds comes with each sync, and is meant to yield.
+    let yields = |key: &str| key == keys::PROTECT && change.incoming.label(key).is_some();
+    let mut remarks: Vec<String> = policy.put_back.iter().filter(|key| !yields(key)).map(|key| put_back(key)).collect();
+    remarks.extend(policy.marking.unreadable.clone());
     let unlock = keys::get(&change.incoming, keys::UNLOCK);
     if unlock.is_some() && unlock != keys::get(&change.stored, keys::UNLOCK) && !change.by_hand {
         remarks.push(format!("ignored {}, which a manifest cannot set; run holdfast unlock", keys::UNLOCK));
@@ -75,7 +96,7 @@ pub fn remarks(plan: &Plan<'_>) -> Vec<String> {
         remarks.push(format!("the copy was saved as {saved}; check that {version} has the restored fields"));
     }
     remarks.extend(change.passed_by.map(|reason| passed_by(change, reason)));
-    remarks.extend(advice(&change.incoming, &policy.settings).into_iter().map(String::from));
+    remarks.extend(policy.advice(&change.incoming));
     remarks.extend(keys::strays(&change.incoming).into_iter().map(|stray| stray.message));
     remarks
 }
@@ -95,6 +116,37 @@ pub fn denied_overwrite(plan: &Plan<'_>, fields: &[&FieldPlan<'_>]) -> Verdict {
     let (what, how) = (described(fields), how_to_proceed(plan, fields));
     let message = format!("this write would overwrite {what}, and holdfast.dev/on-overwrite is deny. {how}");
     Verdict::refusal(plan.change, names(fields), &message)
+}
+
+pub fn objection(change: &Change<'_>, objection: Objection) -> Verdict {
+    let (path, message) = match objection {
+        Objection::Unreadable(reason) => {
+            let message = format!("{reason}. Run holdfast scan or holdfast render again, in this server's version");
+            return Verdict::refusal(change, Vec::new(), &message);
+        }
+        Objection::NotSent(path) => {
+            let message = format!(
+                "this write lacks the value that its render has for {path}, so a change would be lost. Argo CD sends \
+                 such a write under the sync option RespectIgnoreDifferences=true: turn that off"
+            );
+            (path, message)
+        }
+        Objection::Misfit(Misfit { path, why }) => {
+            let (name, keys) = (path.to_string(), path.keys());
+            let key =
+                keys.get(1).filter(|_| change.shape.data_maps().contains(&keys[0])).map_or(name.as_str(), |key| key);
+            let release = match change.kind {
+                Kind::Recreate => format!("forget {}", arguments(change, &[])),
+                _ => format!("unlock {}", arguments(change, &[key])),
+            };
+            let message = format!(
+                "{path} does not fit its mark: {why}. If the chart or its values have changed, run holdfast scan again. \
+                 To replace the stored value, run holdfast {release}"
+            );
+            (path, message)
+        }
+    };
+    Verdict::refusal(change, vec![path.to_string()], &message)
 }
 
 pub fn denied_delete(change: &Change<'_>, fields: &[&FieldPlan<'_>]) -> Verdict {
@@ -218,6 +270,7 @@ fn put_back(key: &str) -> String {
         keys::PROTECT => {
             format!("put back the label {key}. To end protection, set it to disabled, or remove it with kubectl label")
         }
+        keys::GENERATED => format!("put back {key}. Only a manifest from holdfast render ends its marks"),
         keys::REVISION => format!("put back {key}, which never goes down"),
         _ => format!("put back the annotation {key}. To clear it, set it to \"\""),
     }

@@ -9,7 +9,7 @@ use crate::jobs::protect::decide::{Author, author};
 use crate::jobs::protect::identity::Identity;
 use crate::jobs::protect::input::{Cover, History, Policy, Sources};
 use crate::jobs::protect::ledger::Ledger;
-use crate::settings::advice::{advice, why_unreachable};
+use crate::settings::advice::why_unreachable;
 use crate::settings::assigned::Assigned;
 use crate::settings::keys;
 use crate::settings::protect::{Mode, OnDelete, OnOverwrite};
@@ -66,10 +66,11 @@ impl Summary {
 
         let settings = &policy.settings;
         let mut problems: Vec<String> = settings.problems.iter().map(ToString::to_string).collect();
+        problems.extend(policy.marking.unreadable.clone());
         problems.extend(fields.is_none().then(|| TOO_MANY_FIELDS.into()));
         match why_unreachable(object).filter(|_| settings.mode != Mode::Disabled) {
             Some(reason) => problems.push(reason.into()),
-            None => problems.extend(advice(object, settings).into_iter().map(String::from)),
+            None => problems.extend(policy.advice(object)),
         }
         problems.extend(keys::strays(object).into_iter().map(|stray| stray.message));
         Some(Self {

@@ -3,7 +3,7 @@
 use crate::admission::{Response, Review};
 use crate::base::json::Document;
 use crate::base::text::listed;
-use crate::jobs::protect::apply::{self, CopyTask};
+use crate::jobs::protect::apply::{self, CopyTask, MemberNote};
 use crate::jobs::protect::decide::FieldPlan;
 use crate::jobs::protect::input::{Change, Source};
 use crate::model::audit::{Action, Record};
@@ -12,6 +12,7 @@ use crate::settings::keys;
 pub struct Verdict {
     pub response: Response,
     pub records: Vec<Record>,
+    pub member: Option<Box<MemberNote>>,
     pub errand: Option<Box<Pending>>,
 }
 
@@ -26,7 +27,7 @@ pub struct Pending {
 
 impl From<Response> for Verdict {
     fn from(response: Response) -> Self {
-        Self { response, records: Vec::new(), errand: None }
+        Self { response, records: Vec::new(), member: None, errand: None }
     }
 }
 

@@ -14,6 +14,8 @@ fn contents<'a>(label: &'a Identity, filled: Vec<Credit<'a>>, deployed: Vec<Cred
         approves: None,
         wiped: false,
         label_dropped: false,
+        generated: Vec::new(),
+        issue: None,
         filled,
         deployed,
     }
@@ -33,6 +35,8 @@ fn the_keys_that_were_added_to_the_first_format_open_and_are_what_we_write() {
         approves: None,
         wiped: false,
         label_dropped: false,
+        generated: Vec::new(),
+        issue: None,
         from_copy: Some("4711"),
         filled: vec![("data.license", &terraform), ("data.token", &restored)],
         deployed: vec![("data.url", &kapp), ("data.level", &helm)],

@@ -2,6 +2,7 @@ mod authors;
 mod clashes;
 mod histories;
 mod ledgers;
+mod marks;
 mod rulings;
 mod shapes;
 
@@ -48,7 +49,8 @@ fn patched(incoming: &Value, verdict: Verdict) -> Result<Value, String> {
 
 /// Runs both webhooks as the API server would. The error is the mutator's refusal; the validator may never refuse.
 fn admit(user: &str, manager: Option<&str>, stored: &Value, incoming: &Value) -> Result<Admitted, String> {
-    let context = Context { deployers: &Deployers::default(), assigned: None, copy: None };
+    let deployers = Deployers::default();
+    let context = Context::of(&deployers);
     let verdict = work(review(user, manager, stored, incoming), context);
     let records = verdict.records.clone();
     let result = patched(incoming, verdict)?;
@@ -67,7 +69,8 @@ fn admit(user: &str, manager: Option<&str>, stored: &Value, incoming: &Value) ->
 }
 
 fn passes_the_check(user: &str, manager: Option<&str>, stored: &Value, incoming: &Value) -> bool {
-    let context = Context { deployers: &Deployers::default(), assigned: None, copy: None };
+    let deployers = Deployers::default();
+    let context = Context::of(&deployers);
     response(check(review(user, manager, stored, incoming), context, Approval::Required))["allowed"] == true
 }
 

@@ -1,0 +1,90 @@
+//! What marks add to a patch, to the ledger and to the notes on certificate sets.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use crate::base::object::is_empty;
+use crate::fields::Draft;
+use crate::jobs::protect::decide::{FieldPlan, Plan, Ruling};
+use crate::jobs::protect::input::{Kind, Leaving, Marked, Role};
+use crate::model::marks::{Authorities, SetMember, authorities};
+use crate::settings::keys;
+use crate::settings::marks::{Mark, MarkPath};
+use crate::settings::protect::{self, OnOverwrite};
+
+/// The ledger has to stay small. An annotation's marks are known without it.
+const MAX_NOTED_BYTES: usize = 2048;
+
+/// What one member of a set holds after a write, for the other members to compare with.
+pub struct MemberNote {
+    pub member: SetMember,
+    pub authorities: Authorities,
+}
+
+/// Puts the kept tokens into the incoming values.
+pub fn merge(plan: &Plan<'_>, result: &mut Draft<'_>) {
+    let change = plan.change;
+    if change.policy.settings.on_overwrite == OnOverwrite::Warn || change.leaving == Some(Leaving::LetThrough) {
+        return;
+    }
+    for (path, value) in plan.outcomes.values(&change.stored) {
+        let (Some(section), Some(rest)) = (path.keys().first().copied(), path.0.get(1..)) else { continue };
+        if let Some(field) = MarkPath(rest.to_vec()).find_mut(result.section_mut(section)) {
+            field.clone_from(value);
+        }
+    }
+}
+
+/// Argo CD ignores the marked fields, and so would never start the sync that rotates an unlocked one. A space after the
+/// marks makes the object differ from its manifest until then.
+pub fn marks_annotation(plan: &Plan<'_>, result: &Draft<'_>) -> Option<String> {
+    let annotations = &result.section("metadata")["annotations"];
+    let marks = annotations[keys::GENERATED].as_str()?;
+    let unlocked = protect::unlocked(annotations[keys::UNLOCK].as_str());
+    let is_pending =
+        plan.fields.iter().any(|one| mark_of(one).is_some() && unlocked.contains(&one.field.name.as_str()));
+    Some([marks.trim_end_matches(' '), if is_pending { " " } else { "" }].concat())
+}
+
+/// The names of the fields that hold a generated value after the change.
+pub fn generated_fields(plan: &Plan<'_>) -> Vec<String> {
+    let holds_one = |planned: &&FieldPlan<'_>| match planned.marked {
+        Some(Marked::Formerly { .. }) => !planned.takes_effect(),
+        marked => marked.is_some_and(Marked::holds_a_value) && !is_empty(planned.result()),
+    };
+    let mut names: Vec<String> =
+        plan.fields.iter().filter(holds_one).map(|planned| planned.field.name.clone()).collect();
+    names.sort();
+    let mut bytes = 0;
+    names.retain(|name| {
+        bytes += name.len() + 3;
+        bytes <= MAX_NOTED_BYTES
+    });
+    names
+}
+
+/// The `issue` of the set whose certificates the object holds after the change.
+pub fn issue<'a>(plan: &Plan<'a>) -> Option<Cow<'a, str>> {
+    let members = || plan.fields.iter().filter_map(|planned| Some((planned, mark_of(planned)?.set.as_ref()?)));
+    let (_, set) = members().next()?;
+    let lands = members().any(|(planned, _)| planned.takes_effect() && planned.ruling != Ruling::Merged);
+    let is_new = (lands && plan.writer.role != Role::Filler) || plan.change.kind == Kind::Create;
+    let before = plan.change.ledger.as_ref().and_then(|ledger| ledger.issue.as_deref());
+    Some(before.filter(|_| !is_new).unwrap_or(&set.issue).into())
+}
+
+/// `None` unless the object shares a set with others.
+pub fn member_note(plan: &Plan<'_>) -> Option<MemberNote> {
+    let member = SetMember::of(&plan.change.incoming, &plan.change.namespace, &plan.change.policy.marking.marks)?;
+    let merged = |mark: &Mark| plan.outcomes.values(&plan.change.stored).find(|(path, _)| **path == mark.path);
+    let value = |planned| -> Option<(&Mark, &Value)> {
+        let mark = mark_of(planned)?;
+        Some((mark, merged(mark).map(|(_, value)| value).or(planned.result())?))
+    };
+    Some(MemberNote { member, authorities: authorities(plan.change.shape, plan.fields.iter().filter_map(value)) })
+}
+
+fn mark_of<'a>(planned: &FieldPlan<'a>) -> Option<&'a Mark> {
+    if let Some(Marked::Now(mark)) = planned.marked { Some(mark) } else { None }
+}

@@ -1,0 +1,35 @@
+//! The ruling on a field that has a mark, or had one.
+
+use super::author::Author;
+use super::ruling::{Case, Reason, Ruling, ruling, unopposed};
+use crate::jobs::protect::input::{Intent, Marked, Role};
+use crate::model::marks::Outcome;
+use crate::settings::protect::{Mode, OnOverwrite};
+
+/// `outcome` is what its mark makes of the write.
+pub fn marked_ruling(case: Case<'_>, marked: Marked<'_>, outcome: Option<&Outcome>) -> Ruling {
+    let Case { author, writer, mode, empties, .. } = case;
+    let is_enforced = mode != Mode::Disabled && case.on_overwrite != OnOverwrite::Warn;
+    match (marked, outcome) {
+        (Marked::Formerly { is_covered_by_the_mode: true }, _) if empties && author.is_guarded(mode) => ruling(case),
+        (_, None | Some(Outcome::Lands)) if *author == Author::Nobody || !marked.holds_a_value() => Ruling::Free,
+        (Marked::Now(_), _) if writer.role == Role::Filler && empties && is_enforced && !may_empty(case) => {
+            Ruling::Kept
+        }
+        _ if writer.role == Role::Filler => unopposed(author, writer),
+        (Marked::Formerly { .. }, _) => Ruling::Overridden(Reason::Unmarked),
+        _ if mode == Mode::Disabled => Ruling::Overridden(Reason::Disabled),
+        (_, None | Some(Outcome::Stays | Outcome::Merged(_))) if !is_enforced => Ruling::Overridden(Reason::Warn),
+        (_, None | Some(Outcome::Lands)) => Ruling::Free,
+        (_, Some(Outcome::Stays)) => Ruling::Kept,
+        (_, Some(Outcome::Merged(_))) => Ruling::Merged,
+        (_, Some(Outcome::Rotated)) if case.raises_revision => Ruling::Overridden(Reason::Revision),
+        (_, Some(Outcome::Rotated)) => Ruling::Overridden(Reason::Unlock),
+        (_, Some(Outcome::Renewed(why))) => Ruling::Overridden(Reason::Renewed(*why)),
+    }
+}
+
+/// What a new object lacks, nobody has removed from it.
+fn may_empty(case: Case<'_>) -> bool {
+    !case.creates && (case.has_writers || matches!(case.writer.intent, Intent::HandEdit | Intent::Mirror))
+}

@@ -1,0 +1,123 @@
+//! The marks in force for one change, and the fields that they stand for.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::Value;
+
+use super::coverage::Cover;
+use crate::base::json::Wanted;
+use crate::base::object::{Object, is_empty};
+use crate::fields::pattern::Pattern;
+use crate::fields::{Field, Finder, Label, Segment};
+use crate::settings::assigned::Assigned;
+use crate::settings::keys;
+use crate::settings::marks::{Generated, Mark, MarkStep, Marks};
+
+#[derive(Default)]
+pub struct Marking {
+    /// Those of the annotation, and the entry's for other fields.
+    pub marks: Marks,
+    /// Which marks cannot be read, and why.
+    pub unreadable: Option<String>,
+    /// Those of the stored annotation.
+    pub before: Marks,
+    /// Those of the incoming annotation, if it has others.
+    pub brought: Marks,
+}
+
+impl Marking {
+    pub fn read(annotation: Option<&str>, assigned: Option<&Assigned>) -> Self {
+        let mut marking = Self::default();
+        let of_the_entry = assigned.and_then(|it| Some((it.get(keys::GENERATED)?, Some(&it.protection))));
+        for (text, protection) in annotation.map(|text| (text, None)).into_iter().chain(of_the_entry) {
+            match Marks::parse(text) {
+                Ok(marks) => marking.marks = std::mem::take(&mut marking.marks).or(marks),
+                Err(reason) => {
+                    let source = protection.map_or(keys::GENERATED.into(), |name| format!("the Protection {name}"));
+                    marking.unreadable = Some(format!("the marks in {source} cannot be read: {reason}"));
+                }
+            }
+        }
+        marking
+    }
+
+    pub fn in_a_write(self, stored: &Value, incoming: &Value) -> Self {
+        let (before, now) = (annotated(stored), annotated(incoming));
+        Self { brought: if now == before { Marks::default() } else { now }, before, ..self }
+    }
+
+    /// What has to be parsed. A kept token goes wherever else the spec has the new one.
+    pub fn wanted(&self) -> impl Iterator<Item = Wanted> {
+        self.marks.marks.iter().chain(&self.before.marks).map(|mark| match mark.path.keys()[..] {
+            ["metadata", section, ..] => Wanted::new(&["metadata", section], 1),
+            ref keys => Wanted::new(&keys[..keys.len().min(1)], Wanted::EVERY_LEVEL),
+        })
+    }
+}
+
+/// The marks in an object's own annotation.
+pub fn annotated(object: &Value) -> Marks {
+    object.annotation(keys::GENERATED).and_then(|text| Marks::parse(text).ok()).unwrap_or_default()
+}
+
+/// How marks bear on a field.
+#[derive(Clone, Copy)]
+pub enum Marked<'a> {
+    Now(&'a Mark),
+    /// Its mark is gone, and it still holds the generated value.
+    Formerly {
+        is_covered_by_the_mode: bool,
+    },
+}
+
+impl Marked<'_> {
+    /// Nothing is lost with a checksum.
+    pub fn holds_a_value(self) -> bool {
+        !matches!(self, Self::Now(mark) if mark.is == Generated::Checksum)
+    }
+}
+
+/// Adds the marked fields to `fields`, and returns them by name. `noted` are those that the ledger calls generated.
+pub fn add_marked<'a>(
+    finder: &mut Finder<'a>,
+    marking: &'a Marking,
+    noted: &[String],
+    fields: &mut Vec<(Field<'a>, Cover)>,
+) -> HashMap<String, Marked<'a>> {
+    let mut find = |mark: &Mark| finder.matching(&[pattern(mark)]).pop();
+    let now: Vec<_> = marking.marks.marks.iter().filter_map(|mark| Some((find(mark)?, Some(mark)))).collect();
+    let mut former: Vec<_> =
+        marking.before.marks.iter().filter(|mark| mark.is != Generated::Checksum).filter_map(find).collect();
+    former.extend(noted.iter().filter_map(|name| finder.named(name)));
+    former.retain(|field| !is_empty(field.values.stored));
+
+    let mut marked = HashMap::new();
+    if now.is_empty() && former.is_empty() {
+        return marked;
+    }
+    let exists = |field: &Field<'a>| field.values.stored.is_some() || field.path.len() == 2;
+    let by_place = fields.iter().enumerate().filter(|(_, (field, _))| exists(field));
+    let by_place: BTreeMap<_, usize> = by_place.map(|(index, (field, _))| (field.stored_place(), index)).collect();
+    for (field, mark) in now.into_iter().chain(former.into_iter().map(|field| (field, None))) {
+        let twin = by_place.get(&field.stored_place()).copied();
+        let name = twin.map_or(&field.name, |index| &fields[index].0.name).clone();
+        if marked.contains_key(&name) {
+            continue;
+        }
+        let is_covered_by_the_mode = twin.is_some_and(|index| fields[index].1 == Cover::Protected);
+        marked.insert(name, mark.map_or(Marked::Formerly { is_covered_by_the_mode }, Marked::Now));
+        match twin {
+            Some(index) => fields[index].1 = Cover::Protected,
+            None => fields.push((field, Cover::Protected)),
+        }
+    }
+    marked
+}
+
+fn pattern(mark: &Mark) -> Pattern {
+    let segment = |step: &MarkStep| match step {
+        MarkStep::Key(key) => Segment::Key(key.clone()),
+        MarkStep::Item { name } => Segment::Item(Label::first_matching(vec![("name".into(), name.clone())])),
+    };
+    mark.path.0.iter().map(segment).collect()
+}

@@ -1,0 +1,84 @@
+//! Which authority each member of a certificate set holds. A write shows only one member, and a sync may fail half-way.
+//!
+//! The notes are fingerprints of public keys, in one Secret in holdfast's namespace. They are taken before the write is
+//! stored, so one may be wrong until that member's next write. If they are lost, the next sync takes them again.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::{SignedDuration, Timestamp};
+use kube::Client;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::base::kind::Kind;
+use crate::base::object::Object;
+use crate::cluster::{Api, Error};
+use crate::model::marks::{Authorities, SetMember};
+
+const NAME: &str = "holdfast-certificate-sets";
+const RENEWED_AFTER: SignedDuration = SignedDuration::from_hours(30 * 24);
+const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_hours(2 * 365 * 24);
+
+pub struct SetNotes {
+    secrets: Api,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    authorities: Authorities,
+    at: Timestamp,
+}
+
+/// The notes as one member finds them.
+#[derive(Default)]
+pub struct Membership {
+    pub others: Vec<Authorities>,
+    own: Option<Note>,
+    /// The keys of any set's notes that have not been renewed for years.
+    outdated: Vec<String>,
+}
+
+impl Membership {
+    pub fn already_says(&self, authorities: &Authorities) -> bool {
+        let is_recent = |own: &&Note| Timestamp::now().duration_since(own.at) < RENEWED_AFTER;
+        self.own.as_ref().filter(is_recent).is_some_and(|own| own.authorities == *authorities)
+    }
+}
+
+impl SetNotes {
+    pub fn new(client: &Client, namespace: &str) -> Self {
+        Self { secrets: Api::new(client, &Kind::SECRET, Some(namespace)) }
+    }
+
+    pub async fn read(&self, member: &SetMember) -> Result<Membership, Error> {
+        let (mut membership, own) = (Membership::default(), format!("{}.{}", member.set, member.object));
+        for (key, text) in self.secrets.get(NAME).await?.unwrap_or_default()["data"].entries() {
+            let note =
+                BASE64_STANDARD.decode(text.text()).ok().and_then(|json| serde_json::from_slice::<Note>(&json).ok());
+            match note.filter(|note| Timestamp::now().duration_since(note.at) < FORGOTTEN_AFTER) {
+                None => membership.outdated.push(key.clone()),
+                Some(note) if *key == own => membership.own = Some(note),
+                Some(note) if key.starts_with(&member.set) => membership.others.push(note.authorities),
+                Some(_) => {}
+            }
+        }
+        Ok(membership)
+    }
+
+    /// Each member has a key of its own, so writes at the same time do not conflict.
+    pub async fn write(&self, member: &SetMember, authorities: Authorities) -> Result<(), Error> {
+        let outdated = self.read(member).await?.outdated;
+        let mut data: Map<String, Value> = outdated.into_iter().map(|key| (key, Value::Null)).collect();
+        let note = json!(Note { authorities, at: Timestamp::now() }).to_string();
+        data.insert(format!("{}.{}", member.set, member.object), BASE64_STANDARD.encode(note).into());
+        let patch = json!({"data": data});
+        match self.secrets.merge(NAME, &patch).await {
+            Err(error) if error.is_not_found() => {
+                let metadata = json!({"name": NAME, "labels": {"app.kubernetes.io/name": "holdfast"}});
+                // Another member may have been faster, so the second patch alone says whether it worked.
+                let _ = self.secrets.create(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})).await;
+                self.secrets.merge(NAME, &patch).await.map(drop)
+            }
+            merged => merged.map(drop),
+        }
+    }
+}
