@@ -40,7 +40,7 @@ impl Decision {
         match self {
             Self::Final(_) => false,
             Self::Pending(_) | Self::Protect(Step::Asks(_)) => true,
-            Self::Protect(Step::Judged(verdict)) => verdict.errand.is_some(),
+            Self::Protect(Step::Judged(verdict)) => verdict.pending.is_some(),
         }
     }
 }

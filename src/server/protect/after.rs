@@ -17,7 +17,7 @@ use crate::services::copies::{Failure, Saved};
 impl Webhooks {
     /// Runs the verdict's task, and writes its records.
     pub async fn conclude(&self, mut verdict: Verdict, caller: IpAddr) -> Response {
-        if let Some(Pending { task, record, setting }) = verdict.errand.take().map(|pending| *pending) {
+        if let Some(Pending { task, record, setting }) = verdict.pending.take().map(|pending| *pending) {
             verdict = match task {
                 CopyTask::Note(sighting) => self.note(verdict, sighting, record, caller).await,
                 CopyTask::Confirm(deleted, demand) => self.confirm(verdict, deleted, demand, &setting, caller).await,

@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::coverage::Cover;
 use super::creation::{PassedBy, passed_by};
-use super::history::{History, LEDGER_PATH, Sources};
+use super::history::{History, LEDGER_PATH};
 use super::policy::{Policy, Source};
+use super::sources::Sources;
 use crate::admission::{Operation, Response, Review, User};
 use crate::base::json::{Document, Unreadable, Wanted};
 use crate::base::object::Object;

@@ -3,14 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use serde_json::Value;
-
 use super::coverage::{Cover, covered};
 use super::marking::{Marked, add_marked};
-use super::policy::{NO_FIELDS, Policy};
+use super::policy::NO_FIELDS;
 use super::provenance;
+use super::sources::Sources;
 use crate::base::object::Object;
-use crate::fields::managed::{Deployers, Entry, Owners, is_hand_edit};
+use crate::fields::managed::{Entry, is_hand_edit};
 use crate::fields::pattern::Shape;
 use crate::fields::{Field, Finder, Pair, Place};
 use crate::jobs::protect::identity::Identity;
@@ -22,18 +21,6 @@ pub const LEDGER_PATH: [&str; 3] = ["f:metadata", "f:annotations", "f:holdfast.d
 pub const UNLOCK_PATH: [&str; 3] = ["f:metadata", "f:annotations", "f:holdfast.dev/unlock"];
 
 static SEVERAL: std::sync::LazyLock<Identity> = std::sync::LazyLock::new(Identity::default);
-
-#[derive(Clone, Copy)]
-pub struct Sources<'a> {
-    pub stored: &'a Value,
-    pub incoming: &'a Value,
-    pub owners: &'a Owners,
-    pub ledger: Option<&'a Ledger>,
-    pub policy: &'a Policy,
-    pub deployers: &'a Deployers,
-    /// `None` if nobody is writing.
-    pub sender: Option<&'a Identity>,
-}
 
 /// Fields are looked up by where their value is, so that it does not matter how a pattern spells them.
 type ByPlace<'a, T> = BTreeMap<Vec<Place<'a>>, T>;

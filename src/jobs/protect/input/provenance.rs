@@ -1,7 +1,7 @@
 //! Who brought the label, and who deploys the object. The first write that we see settles both, and the ledger keeps them.
 
-use super::history::Sources;
 use super::policy::Source;
+use super::sources::Sources;
 use crate::fields::managed::{Entry, Manager, is_hand_edit, is_kubectl};
 use crate::jobs::protect::identity::Identity;
 use crate::settings::keys;

@@ -13,7 +13,7 @@ pub struct Verdict {
     pub response: Response,
     pub records: Vec<Record>,
     pub member: Option<Box<MemberNote>>,
-    pub errand: Option<Box<Pending>>,
+    pub pending: Option<Box<Pending>>,
 }
 
 /// A task, and what it takes to tell how it went.
@@ -27,7 +27,7 @@ pub struct Pending {
 
 impl From<Response> for Verdict {
     fn from(response: Response) -> Self {
-        Self { response, records: Vec::new(), member: None, errand: None }
+        Self { response, records: Vec::new(), member: None, pending: None }
     }
 }
 
@@ -41,7 +41,7 @@ impl Verdict {
             ..Record::about(stored, review.scope(stored), Action::Saved)
         };
         let pending = Pending { task: apply::note_of_unprotected(review), record, setting: keys::ON_DELETE.into() };
-        Self { errand: Some(pending.into()), ..Response::allow().into() }
+        Self { pending: Some(pending.into()), ..Response::allow().into() }
     }
 
     pub(in crate::jobs::protect) fn refusal(change: &Change<'_>, fields: Vec<String>, message: &str) -> Self {
@@ -59,13 +59,13 @@ impl Verdict {
             record: record(change, Action::Saved, Vec::new()),
             setting: on_delete_setting(change),
         });
-        Self { errand: pending.map(Box::new), ..self }
+        Self { pending: pending.map(Box::new), ..self }
     }
 
     /// Only the records of what it would have done.
     pub(in crate::jobs::protect) fn observed(mut self) -> Self {
         self.records.retain(|record| matches!(record.action, Action::Kept | Action::Denied));
-        if let Some(Pending { task: CopyTask::Save(copy, ..), record, .. }) = self.errand.map(|pending| *pending) {
+        if let Some(Pending { task: CopyTask::Save(copy, ..), record, .. }) = self.pending.map(|pending| *pending) {
             self.records.push(Record { fields: copy.fields, ..record });
         }
         self.records.iter_mut().for_each(|record| record.observed = true);
