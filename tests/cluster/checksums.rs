@@ -265,3 +265,47 @@ fn a_protection_that_observes_writes_nothing_to_a_workload() {
     ns.send(ARGO_CD, &next).ok();
     assert_eq!(template(ns, APP)["metadata"], next["spec"]["template"]["metadata"]);
 }
+
+#[test]
+fn a_running_chart_is_adopted_without_a_rollout_and_rolls_once_for_a_setting_and_for_a_rotation() {
+    for route in ROUTES {
+        let ns = ns();
+        let (chart, checksum) =
+            (ns.scratch("chart"), "{{ include (print $.Template.BasePath `/secret.yaml`) . | sha256sum }}");
+        let data = json!({"password": "{{ randAlphaNum 16 | b64enc }}", "level": "{{ b64enc .Values.level }}"});
+        let annotated = json!({"spec": {"template": {"metadata": {"annotations": {"checksum/secret": checksum}}}}});
+        std::fs::create_dir(chart.join("templates")).unwrap();
+        std::fs::write(chart.join("Chart.yaml"), "apiVersion: v2\nname: app\nversion: 1.0.0\n").unwrap();
+        for (name, manifest) in [
+            ("secret", plain_secret().with(json!({"data": data}))),
+            ("app", consumer("Deployment", "app").with(annotated)),
+        ] {
+            std::fs::write(chart.join(format!("templates/{name}.yaml")), format!("{manifest:#}")).unwrap();
+        }
+        let words = |level: &str| format!("template app {} --set level={level}", chart.display());
+        let plain = |level| run(&mut ns.command("helm4", &words(level)), "").ok().stdout;
+        ns.send(ARGO_CD, &plain("info")).ok();
+        let password = ns.data()["password"].clone();
+        // Field managers' times are in whole seconds.
+        pause(1.0);
+        if route == Route::Protection {
+            ns.apply(&ns.holdfast(&format!("scan -o yaml -- helm4 {}", words("info"))).stdout).ok();
+            ns.kubectl("wait protections --all --for condition=Ready --timeout 3m").ok();
+        }
+        let sync = |level, rollouts| {
+            let rendered = match route {
+                Route::Annotation => ns.holdfast(&format!("render -- helm4 {}", words(level))).ok().stdout,
+                Route::Protection => plain(level),
+            };
+            ns.send(ARGO_CD, &rendered).ok();
+            assert_rollouts(&ns, rollouts);
+        };
+        sync("info", 0);
+        sync("debug", 1);
+        assert_eq!(ns.data(), json!({"password": password, "level": "debug"}), "{route:?}");
+        ns.holdfast("unlock secret/license:password").ok();
+        sync("debug", 2);
+        assert_ne!(ns.data()["password"], password);
+        sync("debug", 2);
+    }
+}
