@@ -78,7 +78,8 @@ fn name_for(render: &Render, findings: &[Finding]) -> String {
         true => release.to_owned(),
         false => format!("{release}-{chart}"),
     });
-    let first = findings.first().map(|finding| finding.object.replace('/', "-")).unwrap_or_default();
+    let has_marks = |finding: &&Finding| finding.fields.iter().any(|field| field.mark.is_some());
+    let first = findings.iter().find(has_marks).map(|finding| finding.object.replace('/', "-")).unwrap_or_default();
     let is_usable = |name: &String| is_object_name(name) && name.len() <= 200 && name != CLUSTER_SCAN;
     by_labels
         .into_iter()
