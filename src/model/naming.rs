@@ -12,10 +12,13 @@ use crate::settings::protection::{Entry, Protection, assign};
 #[derive(Default)]
 pub struct Naming {
     protections: Vec<Protection>,
-    /// By an entry's name up to its first wildcard, and then by namespace.
-    places: HashMap<String, BTreeMap<String, Vec<Place>>>,
-    longest_start: usize,
+    /// An entry is under the longer of the texts before its first wildcard and after its last.
+    by_start: HashMap<String, ByNamespace>,
+    by_end: HashMap<String, ByNamespace>,
+    longest_key: usize,
 }
+
+type ByNamespace = BTreeMap<String, Vec<Place>>;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
@@ -26,9 +29,12 @@ struct Place {
 impl Naming {
     pub fn add(&mut self, protection: Protection) {
         for (index, entry) in protection.entries.iter().enumerate() {
-            let start = entry.name.as_str().split('*').next().unwrap_or_default();
-            self.longest_start = self.longest_start.max(start.len());
-            let places = self.places.entry(start.into()).or_default().entry(protection.namespace.clone()).or_default();
+            let name = entry.name.as_str();
+            let [start, end] = [name.split('*').next(), name.rsplit('*').next()].map(Option::unwrap_or_default);
+            let (table, key) =
+                if end.len() > start.len() { (&mut self.by_end, end) } else { (&mut self.by_start, start) };
+            self.longest_key = self.longest_key.max(key.len());
+            let places = table.entry(key.into()).or_default().entry(protection.namespace.clone()).or_default();
             places.push(Place { protection: self.protections.len(), entry: index });
         }
         self.protections.push(protection);
@@ -38,8 +44,10 @@ impl Naming {
     pub fn entries_for(&self, object: &Value) -> Vec<(&Protection, &Entry)> {
         let (name, namespace) = (object.name(), object.namespace());
         let mut places: Vec<Place> = Vec::new();
-        for by_namespace in (0..=name.len().min(self.longest_start)).filter_map(|end| self.places.get(name.get(..end)?))
-        {
+        let lengths = || 0..=name.len().min(self.longest_key);
+        let starts = lengths().filter_map(|length| self.by_start.get(name.get(..length)?));
+        let ends = lengths().filter_map(|length| self.by_end.get(name.get(name.len() - length..)?));
+        for by_namespace in starts.chain(ends) {
             match namespace {
                 "" => places.extend(by_namespace.values().flatten()),
                 _ => places.extend([namespace, ""].iter().filter_map(|one| by_namespace.get(*one)).flatten()),

@@ -181,3 +181,18 @@ fn unlock_waits_for_the_new_value_and_for_the_pods_that_have_the_old_one() {
     let unsynced = ns.holdfast("unlock secret/license:license --wait --timeout 0s").exits(1);
     assert_says(&unsynced.stderr, &["still has its old data.license"]);
 }
+
+#[test]
+fn status_and_unlock_know_marked_fields() {
+    let ns = ns();
+    let marks = json!({"v": 1, "marks": [{"path": ["data", "license"], "is": "value"}]}).to_string();
+    let render =
+        |value: &str| secret("generated").setting("generated", &marks).holding("license", value).holding("url", value);
+    ns.apply(&render("first")).ok();
+    let report = ns.holdfast("status secret/license -o json").ok().json();
+    assert_eq!(report["protected"][0]["generated"], json!(["data.license"]));
+    assert_says(&ns.holdfast("unlock secret/license:url").exits(2).stderr, &["protected fields are: data.license"]);
+    paste(&ns, &ns.holdfast("status secret/license").ok().stdout, "holdfast unlock");
+    ns.apply(&render("other")).ok();
+    assert_eq!(ns.data()["license"], "other");
+}

@@ -153,7 +153,8 @@ fn each_alert_fires_on_its_fault_and_none_on_routine() {
     prometheus.fires("HoldfastValueLost", &ns.name, || create_past_the_copy(&ns, &cluster.plane.within(OWN)));
 
     cluster.server.kill();
-    let faulty = ["--enable-reload", "--copy-quota", "0", "--audit-log", "/dev/full"];
+    let base = format!("https://127.0.0.1:{}", cluster.server.port);
+    let faulty = ["--advertise-url", &base, "--enable-reload", "--copy-quota", "0", "--audit-log", "/dev/full"];
     let ops_port = cluster.server.ops_port;
     cluster.server = Server::new(&cluster.plane.dir, cluster.server.port, &faulty);
     cluster.server.ops_port = ops_port;
@@ -178,7 +179,7 @@ fn each_alert_fires_on_its_fault_and_none_on_routine() {
     assert_every_metric_that_is_named_is_in(&cluster.server.ops("/metrics").1);
 
     let authority = unb64(&cluster.plane.within(OWN).get("secret/holdfast-ca")["data"]["ca.crt"]);
-    let url = format!("https://127.0.0.1:{}/validate/protect", cluster.server.port);
+    let url = format!("{base}/validate/protect");
     prometheus.fires("HoldfastWebhookErrors", OWN, || post(&agent(authority.as_bytes()), &url, "no review"));
     prometheus.fires("HoldfastWatchesFailing", OWN, || cluster.plane.restart_api_server());
     prometheus.fires("HoldfastDown", OWN, || cluster.server.kill());

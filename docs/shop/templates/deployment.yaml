@@ -3,6 +3,7 @@ kind: Deployment
 metadata:
   name: shop
 spec:
+  strategy: {type: Recreate}
   selector:
     matchLabels: {app: shop}
   template:

@@ -3,7 +3,7 @@ kind: Secret
 metadata:
   name: database
 data:
-  password: {{ randAlphaNum 16 | b64enc }}
+  password: {{ .Values.password | default (randAlphaNum 16) | b64enc }}
 ---
 apiVersion: v1
 kind: Secret
@@ -11,4 +11,4 @@ metadata:
   name: license
 data:
   # Somebody fills this in later.
-  key: ""
+  key: {{ .Values.license | default "" | b64enc | quote }}

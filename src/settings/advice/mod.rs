@@ -7,6 +7,7 @@ use serde_json::Value;
 pub use lacking::{Lacking, lacking};
 
 use crate::base::object::Object;
+use crate::settings::marks::Marks;
 use crate::settings::protect::{Mode, OnDelete, Settings};
 
 /// Why the webhooks are never called for this kind. Mirrors the exclusions in the webhook configurations.
@@ -36,7 +37,7 @@ pub fn advice(object: &Value, settings: &Settings) -> Vec<&'static str> {
     if matches!(settings.mode, Mode::Disabled | Mode::Generated) {
         return advice;
     }
-    if settings.fields.is_empty() && settings.on_delete != OnDelete::Deny {
+    if settings.fields.is_empty() && Marks::of(object, None).is_none() && settings.on_delete != OnDelete::Deny {
         advice.push("nothing is protected: name the fields in the annotation holdfast.dev/fields");
     }
     if is_hook(object) && matches!(settings.on_delete, OnDelete::Allow | OnDelete::Deny) {
