@@ -171,6 +171,12 @@ pub fn is_run_on_purpose(manager: &str) -> bool {
     TOOLS.iter().any(|tool| matches!(tool, RunOnPurpose(names) if names.contains(&manager)))
 }
 
+/// A patch that only removes a field shows no manager. One command is known all the same, by what it removes.
+pub fn known_by_its_patch(stored: &Value, incoming: &Value) -> Option<&'static str> {
+    let resumes = stored["spec"]["suspend"] == true && incoming["spec"]["suspend"].is_null();
+    (resumes && stored.group().ends_with(".toolkit.fluxcd.io")).then_some("flux")
+}
+
 /// The value of the mark that a replicator has put on `object`.
 pub fn mirror_mark(object: &Value) -> Option<&str> {
     TOOLS.iter().find_map(|tool| match tool {

@@ -7,5 +7,5 @@ mod owners;
 
 pub use editor::Editor;
 pub use managers::{CLIENT_SIDE_APPLY, Deployers, Manager, is_hand_edit, is_kubectl, is_kubectl_apply};
-pub use managers::{RESTORE_MANAGER, UNLOCK_MANAGER, is_run_on_purpose, mirror_mark};
+pub use managers::{RESTORE_MANAGER, UNLOCK_MANAGER, is_run_on_purpose, known_by_its_patch, mirror_mark};
 pub use owners::{Entry, OwnedPath, Owners, locate, owned_path, string_data_path};

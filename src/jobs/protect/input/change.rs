@@ -12,7 +12,7 @@ use super::sources::Sources;
 use crate::admission::{Operation, Response, Review, User};
 use crate::base::json::{Document, Unreadable, Wanted};
 use crate::base::object::Object;
-use crate::fields::managed::{Deployers, Owners, is_hand_edit, mirror_mark};
+use crate::fields::managed::{Deployers, Owners, is_hand_edit, known_by_its_patch, mirror_mark};
 use crate::fields::pattern::{Segment, Shape};
 use crate::fields::{Field, Pair, wanted_for};
 use crate::jobs::protect::identity::Identity;
@@ -161,8 +161,12 @@ impl<'a> Change<'a> {
         let (stored_owners, incoming_owners) = (Owners::take(&mut stored), Owners::take(&mut incoming));
         // In approving a write, the mutating webhook has erased the traces of its manager.
         let has_traces = webhook == Webhook::Mutating || (webhook == Webhook::Validating && !approves);
-        let inferred = (manager.is_empty() && has_traces)
-            .then(|| incoming_owners.updater_since(&stored_owners, Pair::new(&stored, &incoming)));
+        let inferred = (manager.is_empty() && has_traces).then(|| {
+            // A tool that replaces the object with its manifest drops the ledger too.
+            let is_a_patch = keys::get(&stored, keys::LEDGER) == keys::get(&incoming, keys::LEDGER);
+            (incoming_owners.updater_since(&stored_owners, Pair::new(&stored, &incoming)))
+                .or_else(|| known_by_its_patch(&stored, &incoming).filter(|_| is_a_patch))
+        });
         Ok(Self {
             sender: Identity::new(&review.user.username, inferred.flatten().unwrap_or(&manager)),
             shows_its_manager: !manager.is_empty() || inferred.flatten().is_some(),
