@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 
 use super::Webhooks;
-use super::protect::{Facts, Step};
+use super::protect::{Facts, Progress};
 use super::routes::Handler;
 use crate::admission::{Malformed, Response, Review, uid_of};
 use crate::jobs::hold::Admission;
@@ -32,15 +32,15 @@ pub enum Decision {
     Final(Response),
     /// The answer needs calls to the API server.
     Pending(BoxFuture<'static, Response>),
-    Protect(Step),
+    Protect(Progress),
 }
 
 impl Decision {
     pub fn may_wait(&self) -> bool {
         match self {
             Self::Final(_) => false,
-            Self::Pending(_) | Self::Protect(Step::Asks(_)) => true,
-            Self::Protect(Step::Judged(verdict)) => verdict.pending.is_some(),
+            Self::Pending(_) | Self::Protect(Progress::Asks(_)) => true,
+            Self::Protect(Progress::Judged(verdict)) => verdict.pending.is_some(),
         }
     }
 }

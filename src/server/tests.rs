@@ -83,8 +83,8 @@ fn a_blocked_overwrite_gets_exactly_this_answer() {
         r#"{"apiVersion":"v1","fieldsType":"FieldsV1","manager":"kustomize-controller","operation":"Apply","time":"2026-01-05T09:00:00Z","fieldsV1":{"f:metadata":{"f:labels":{"f:app.kubernetes.io/name":{},"f:holdfast.dev/protect":{}}}}}"#
     );
     let warning = "holdfast: kept data.license (filled by license-controller as system:serviceaccount:licensing:controller). \
-                   To replace it on purpose, give a value and raise holdfast.dev/revision or run holdfast unlock secret/license:license -n shop; \
-                   or set holdfast.dev/protect to disabled";
+                   To replace it on purpose, run holdfast unlock secret/license:license -n shop and give a value; \
+                   or raise holdfast.dev/revision, or set holdfast.dev/protect to disabled";
     let expected = format!(
         r#"{{"uid":"review-1","allowed":true,"warnings":["{warning}"],"auditAnnotations":{{"kept":"data.license"}},"patchType":"JSONPatch","patch":"{}"}}"#,
         b64(&patch)
@@ -107,7 +107,9 @@ fn a_refusal_is_a_403_and_a_harmless_write_gets_a_bare_answer() {
     let unchanged = review(
         json!({"object": {"data": {"license": b64(REAL)}, "metadata": blocked_overwrite(1, 0)["request"]["oldObject"]["metadata"]}}),
     );
-    let deleting = review(json!({"oldObject": {"metadata": {"deletionTimestamp": "2026-01-05T10:00:00Z"}}}));
+    let leaving =
+        json!({"deletionTimestamp": "2026-01-05T10:00:00Z", "annotations": {"holdfast.dev/on-delete": "allow"}});
+    let deleting = review(json!({"oldObject": {"metadata": leaving}}));
     for (route, body) in
         ["/mutate/protect", "/validate/protect"].into_iter().flat_map(|route| [(route, &unchanged), (route, &deleting)])
     {

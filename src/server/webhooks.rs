@@ -16,7 +16,7 @@ use super::Webhooks;
 use super::handlers::{Answer, Decision};
 use super::heavy::is_heavy;
 use super::memory::Received;
-use super::protect::{Facts, Step};
+use super::protect::{Facts, Progress};
 use super::routes::{self, Handler, Route};
 use crate::admission::Response;
 
@@ -96,8 +96,8 @@ async fn respond(
                 drop(body);
                 return (status, uid, response.await);
             }
-            Decision::Protect(Step::Judged(verdict)) => verdict,
-            Decision::Protect(Step::Asks(question)) => match webhooks.look_up(*question, caller).await {
+            Decision::Protect(Progress::Judged(verdict)) => verdict,
+            Decision::Protect(Progress::Asks(question)) => match webhooks.look_up(*question, caller).await {
                 Ok(found) => {
                     facts = Some(Arc::new(found));
                     continue;

@@ -14,7 +14,7 @@ use crate::base::object::Object;
 const LONGEST_DELETE: SignedDuration = SignedDuration::from_secs(90);
 
 /// A review has shown this object alive.
-pub struct Sighting {
+pub struct LiveObject {
     pub target: Target,
     pub uid: String,
     pub resource_version: String,
@@ -59,26 +59,26 @@ impl Header {
     }
 
     /// Whether this sight of the object clears the flag.
-    pub fn is_outdated_by(&self, sighting: &Sighting, now: Timestamp) -> bool {
+    pub fn is_outdated_by(&self, live: &LiveObject, now: Timestamp) -> bool {
         let delete_has_failed =
-            self.resource_version != sighting.resource_version || now.duration_since(self.saved) > LONGEST_DELETE;
-        let is_a_later_object = match sighting.seen {
-            _ if sighting.uid != self.uid => true,
+            self.resource_version != live.resource_version || now.duration_since(self.saved) > LONGEST_DELETE;
+        let is_a_later_object = match live.seen {
+            _ if live.uid != self.uid => true,
             Seen::AtRest | Seen::Changing => delete_has_failed,
             Seen::Leaving => false,
             Seen::ForTheLastTime => true,
         };
-        self.returns && is_a_later_object && !self.is_later_than(&sighting.resource_version)
+        self.returns && is_a_later_object && !self.is_later_than(&live.resource_version)
     }
 
     /// Whether the object was created again without these values, though they were meant for it.
-    pub fn was_missed_by(&self, sighting: &Sighting) -> bool {
-        let was_shown = match &sighting.from_copy {
+    pub fn was_missed_by(&self, live: &LiveObject) -> bool {
+        let was_shown = match &live.from_copy {
             Some(shown) => order(shown, self.since()).map_or(*shown == self.resource_version, Ordering::is_ge),
             // Without a ledger, nothing shows that its CREATE left the copy alone on purpose.
-            None => self.circumstances.only_to.is_some() && !sighting.has_ledger,
+            None => self.circumstances.only_to.is_some() && !live.has_ledger,
         };
-        sighting.uid != self.uid && !was_shown
+        live.uid != self.uid && !was_shown
     }
 
     /// `self` is the latest version, after the sight of the object has cleared its flag or not.

@@ -20,7 +20,7 @@ use serde_json::Value;
 pub use format::{Header, MARK, Unusable, decode, encode, latest_name};
 #[cfg(any(test, fuzzing))]
 pub use fuzz::fuzz;
-pub use history::{Placing, Seen, Sighting, in_order};
+pub use history::{LiveObject, Placing, Seen, in_order};
 pub use room::{Limits, Room};
 
 use crate::base::json::{Parts, Wanted, holds_folds, unfolded_text};

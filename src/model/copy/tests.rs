@@ -2,7 +2,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::format::{self, Header};
-use super::{Cause, Circumstances, Copy, Limits, Placing, Seen, Sighting, Target, Unusable, in_order};
+use super::{Cause, Circumstances, Copy, Limits, LiveObject, Placing, Seen, Target, Unusable, in_order};
 
 fn copy(cause: Cause, version: &str, kind: &str, fields: &[&str], body: Value) -> Copy {
     let mut object =
@@ -58,9 +58,9 @@ fn at(cause: Cause, version: &str) -> Copy {
     copy(cause, version, "Secret", &["data.a"], json!({"data": {"a": "MQ=="}}))
 }
 
-fn sighting(uid: &str, version: &str, seen: Seen) -> Sighting {
+fn live(uid: &str, version: &str, seen: Seen) -> LiveObject {
     let (target, resource_version) = (at(Cause::Deleted, "").target, version.into());
-    Sighting { target, uid: uid.into(), resource_version, seen, has_ledger: true, from_copy: None }
+    LiveObject { target, uid: uid.into(), resource_version, seen, has_ledger: true, from_copy: None }
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn only_the_sight_of_a_later_object_clears_the_flag() {
     ];
     for (uid, version, seen, seconds, clears) in table {
         let now = Timestamp::from_second(seconds).unwrap();
-        assert_eq!(header.is_outdated_by(&sighting(uid, version, seen), now), clears, "{uid} at {version}, {seen:?}");
+        assert_eq!(header.is_outdated_by(&live(uid, version, seen), now), clears, "{uid} at {version}, {seen:?}");
     }
     let covered = [("a", "10"), ("a", "9"), ("a", "11"), ("b", "10"), ("b", "9")];
     assert_eq!(
@@ -120,7 +120,7 @@ fn an_object_that_got_the_same_values_from_an_earlier_delete_has_missed_nothing(
     let (first, time) = (encoded(&at(Cause::Deleted, "10")).0, Timestamp::UNIX_EPOCH);
     let renewed = format::encode(&at(Cause::Deleted, "20"), "", time, time, Some(&first)).unwrap().0;
     for (shown, missed) in [(None, true), (Some("9"), true), (Some("10"), false), (Some("20"), false)] {
-        let later = Sighting { from_copy: shown.map(String::from), ..sighting("b", "30", Seen::AtRest) };
+        let later = LiveObject { from_copy: shown.map(String::from), ..live("b", "30", Seen::AtRest) };
         assert_eq!(renewed.was_missed_by(&later), missed, "{shown:?}");
     }
 }

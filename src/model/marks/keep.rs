@@ -86,47 +86,48 @@ pub fn keep(write: MarkedWrite<'_>) -> Result<Vec<Kept>, Misfit> {
     for field in fields.iter().filter(|field| is_released(field) && field.mark.is != Generated::Certificate) {
         swaps.released.extend(field.generated_values());
     }
-    let mut plans = Vec::new();
+    let mut treatments = Vec::new();
     for field in fields.iter().filter(|field| field.stored != field.incoming) {
-        let plan = match (field.mark.is, field.stored, field.incoming) {
+        let treatment = match (field.mark.is, field.stored, field.incoming) {
             (Generated::Checksum, Some(_), Some(_))
                 if !is_released(field) && (write.is_reloaded || starts_new_pods(write.incoming)) =>
             {
-                Plan::Is(Outcome::Stays)
+                Treatment::Is(Outcome::Stays)
             }
-            (Generated::Checksum, ..) => Plan::Is(Outcome::Lands),
-            (_, None, _) => Plan::New,
-            (_, _, None) if field.has_a_parent(write.incoming) => Plan::Is(Outcome::Stays),
-            (_, _, None) if write.released.contains(&&field.mark.path) => Plan::Is(Outcome::Rotated),
+            (Generated::Checksum, ..) => Treatment::Is(Outcome::Lands),
+            (_, None, _) => Treatment::New,
+            (_, _, None) if field.has_a_parent(write.incoming) => Treatment::Is(Outcome::Stays),
+            (_, _, None) if write.released.contains(&&field.mark.path) => Treatment::Is(Outcome::Rotated),
             (_, _, None) => return Err(field.misfit(LACKS_ITS_ITEM)),
-            (Generated::Certificate, ..) if field.mark.tokens.is_empty() => Plan::Is(set.clone()),
-            (Generated::Text | Generated::Value, ..) if is_released(field) => Plan::Is(Outcome::Rotated),
+            (Generated::Certificate, ..) if field.mark.tokens.is_empty() => Treatment::Is(set.clone()),
+            (Generated::Text | Generated::Value, ..) if is_released(field) => Treatment::Is(Outcome::Rotated),
             (Generated::Value, ..) => field.whole(&mut swaps)?,
             (Generated::Text, ..) => field.tokens(&mut swaps, &Outcome::Stays)?,
             (Generated::Certificate, ..) => field.tokens(&mut swaps, &set)?,
         };
-        plans.push((field, plan));
+        treatments.push((field, treatment));
     }
 
     let (mut kept, mut rehashes) = (Vec::new(), 0..MAX_REHASHES);
-    for (field, plan) in &plans {
+    for (field, treatment) in &treatments {
         // A new hash has to be of the password that stays.
         let password = || {
-            let stays = |(other, plan): &&(&MarkedField<'_>, Plan)| {
-                Some(&other.mark.path) == field.mark.password.as_ref() && matches!(plan, Plan::Is(Outcome::Stays))
+            let stays = |(other, treatment): &&(&MarkedField<'_>, Treatment)| {
+                Some(&other.mark.path) == field.mark.password.as_ref()
+                    && matches!(treatment, Treatment::Is(Outcome::Stays))
             };
-            plans.iter().find(stays).and_then(|(other, _)| other.text(other.stored))
+            treatments.iter().find(stays).and_then(|(other, _)| other.text(other.stored))
         };
-        let outcome = match (plan, field.incoming) {
-            (Plan::Is(Outcome::Rotated) | Plan::New, Some(incoming))
+        let outcome = match (treatment, field.incoming) {
+            (Treatment::Is(Outcome::Rotated) | Treatment::New, Some(incoming))
                 if let Some(password) = password()
                     && rehashes.next().is_some() =>
             {
                 field.rehashed(incoming, &password).map_or(Outcome::Lands, Outcome::Merged)
             }
-            (Plan::Is(outcome), _) => outcome.clone(),
-            (Plan::Splice { text, parts, otherwise }, _) => field.splice(text, parts, otherwise, &swaps)?,
-            (Plan::New, incoming) => {
+            (Treatment::Is(outcome), _) => outcome.clone(),
+            (Treatment::Splice { text, parts, otherwise }, _) => field.splice(text, parts, otherwise, &swaps)?,
+            (Treatment::New, incoming) => {
                 let swapped = swaps
                     .in_value(incoming.unwrap_or(&Value::Null), field.encoding)
                     .map_err(|why| field.misfit(why))?;
@@ -207,7 +208,7 @@ fn set_outcome(write: &MarkedWrite<'_>, fields: &[MarkedField<'_>]) -> Result<Ou
     }
 }
 
-enum Plan {
+enum Treatment {
     Is(Outcome),
     /// Nothing is stored yet.
     New,
@@ -258,29 +259,29 @@ impl<'a> MarkedField<'a> {
         placed.into_iter().map(|one| text[one.span].to_vec()).collect()
     }
 
-    fn whole(&self, swaps: &mut Swaps) -> Result<Plan, Misfit> {
+    fn whole(&self, swaps: &mut Swaps) -> Result<Treatment, Misfit> {
         let (Some(stored), Some(incoming)) = (self.text(self.stored), self.text(self.incoming)) else {
             return Err(self.misfit(IS_UNREADABLE));
         };
         if swaps.is_released(&incoming) {
-            return Ok(Plan::Is(Outcome::Rotated));
+            return Ok(Treatment::Is(Outcome::Rotated));
         }
         if self.mark.length.is_some_and(|length| length != incoming.len()) {
             return Err(self.misfit(HAS_ANOTHER_LENGTH));
         }
         swaps.add(&incoming, &stored);
-        Ok(Plan::Is(Outcome::Stays))
+        Ok(Treatment::Is(Outcome::Stays))
     }
 
     /// `of_pem` is what becomes of the certificates and keys among them.
-    fn tokens(&self, swaps: &mut Swaps, of_pem: &Outcome) -> Result<Plan, Misfit> {
+    fn tokens(&self, swaps: &mut Swaps, of_pem: &Outcome) -> Result<Treatment, Misfit> {
         let (Some(stored), Some(text)) = (self.text(self.stored), self.text(self.incoming)) else {
             return Err(self.misfit(IS_UNREADABLE));
         };
         let lands = |form| form == Form::Pem && *of_pem != Outcome::Stays;
         let tokens: Vec<_> = self.mark.tokens.iter().filter(|token| !lands(token.form)).copied().collect();
         if tokens.is_empty() {
-            return Ok(Plan::Is(of_pem.clone()));
+            return Ok(Treatment::Is(of_pem.clone()));
         }
         let placed = place(&stored, &text, &self.mark.tokens).map_err(|unplaced| match unplaced {
             Unplaced::Missing => self.misfit(LACKS_A_TOKEN),
@@ -298,7 +299,7 @@ impl<'a> MarkedField<'a> {
             swaps.add(own, &partner);
             parts.push((span, partner));
         }
-        Ok(Plan::Splice { text, parts, otherwise })
+        Ok(Treatment::Splice { text, parts, otherwise })
     }
 
     fn splice(

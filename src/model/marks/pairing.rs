@@ -37,7 +37,7 @@ pub fn pair(stored: &[u8], incoming: &[u8], tokens: &[Occurrence]) -> Result<Vec
     let stored_slots = forms.map(|form| (form, slots(stored, form, None))).collect();
     let texts = Texts { stored, incoming, tokens, stored_slots };
     let words = texts.words();
-    let mut anchors: Vec<[usize; 2]> = words.values().filter_map(Sightings::anchor).collect();
+    let mut anchors: Vec<[usize; 2]> = words.values().filter_map(Appearances::anchor).collect();
     anchors.sort_unstable_by_key(|[_, in_incoming]| *in_incoming);
 
     let mut claims: BTreeMap<(usize, usize, usize), Vec<usize>> = BTreeMap::new();
@@ -96,12 +96,12 @@ impl Way {
 
 /// Of one word, in the stored and in the incoming text.
 #[derive(Default)]
-struct Sightings {
+struct Appearances {
     counts: [usize; 2],
     starts: [usize; 2],
 }
 
-impl Sightings {
+impl Appearances {
     fn anchor(&self) -> Option<[usize; 2]> {
         (self.counts == [1, 1]).then_some(self.starts)
     }
@@ -115,9 +115,9 @@ struct Texts<'a> {
 }
 
 impl<'a> Texts<'a> {
-    fn words(&self) -> HashMap<&'a [u8], Sightings> {
+    fn words(&self) -> HashMap<&'a [u8], Appearances> {
         let spans: Vec<Span> = self.tokens.iter().map(|token| token.span.clone()).collect();
-        let mut words: HashMap<&[u8], Sightings> = HashMap::new();
+        let mut words: HashMap<&[u8], Appearances> = HashMap::new();
         for (side, text) in [self.stored, self.incoming].into_iter().enumerate() {
             for word in Alphabet::Plain.words(text).filter(|word| side == 0 || !overlaps(&spans, word)) {
                 let seen = words.entry(&text[word.clone()]).or_default();

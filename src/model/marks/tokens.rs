@@ -30,6 +30,8 @@ pub struct Placed {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Look(Form, Reverse<Option<usize>>);
 
+const FREE_WORD: Look = Look(Form::Word, Reverse(None));
+
 impl Look {
     pub fn new(form: Form, length: Option<usize>) -> Self {
         Self(form, Reverse(length))
@@ -62,10 +64,12 @@ impl Look {
 pub fn place(stored: &[u8], incoming: &[u8], tokens: &[Token]) -> Result<Vec<Placed>, Unplaced> {
     let mut by_look: BTreeMap<Look, Vec<Token>> = BTreeMap::new();
     tokens.iter().for_each(|token| by_look.entry(Look::new(token.form, token.length)).or_default().push(*token));
-    let has_free_words = by_look.contains_key(&Look::new(Form::Word, None));
-    let mut search = Search { stored, incoming, has_free_words, found: Vec::new(), explained: Vec::new() };
+    let free_words = by_look.get(&FREE_WORD).map_or(0, Vec::len);
+    let mut search = Search { stored, incoming, free_words, found: Vec::new(), explained: Vec::new() };
     for (look, tokens) in &by_look {
+        let tokens = if *look == FREE_WORD { &tokens[..search.free_words] } else { tokens };
         let chosen = search.choose(*look, tokens)?;
+        search.free_words = search.free_words.saturating_sub(chosen.len().saturating_sub(tokens.len()));
         search.add(*look, &chosen);
         search.explain(*look);
     }
@@ -80,8 +84,8 @@ pub fn place(stored: &[u8], incoming: &[u8], tokens: &[Token]) -> Result<Vec<Pla
 struct Search<'a> {
     stored: &'a [u8],
     incoming: &'a [u8],
-    /// Some token has no fixed length, so its stored value may have that of any other.
-    has_free_words: bool,
+    /// How many tokens without a fixed length are still to be found. Such a value may have the length of any other.
+    free_words: usize,
     /// In order.
     found: Vec<(Occurrence, Look)>,
     /// The stored spans that are taken for tokens of the looks so far, in order.
@@ -149,9 +153,11 @@ impl<'a> Search<'a> {
         }
         if new.len() > tokens.len() {
             new = self.with_a_partner(look, new)?;
-            return if new.len() == tokens.len() { Ok(new) } else { Err(Unplaced::Ambiguous) };
+            let spare = if look.0 == Form::Word && look != FREE_WORD { self.free_words } else { 0 };
+            let fits = (tokens.len()..=tokens.len() + spare).contains(&new.len());
+            return if fits { Ok(new) } else { Err(Unplaced::Ambiguous) };
         }
-        if new.len() == tokens.len() && self.has_free_words && look.1.0.is_some() {
+        if new.len() == tokens.len() && self.free_words > 0 && look.1.0.is_some() {
             return Ok(new);
         }
         // Fewer are new if a render is applied again with an edit. But then none of the stored ones is gone.
@@ -198,7 +204,7 @@ impl<'a> Search<'a> {
         match &left_over(look, 1)[..] {
             [] if look.0 != Form::Word => Ok(()),
             // It may have moved and changed its length at once.
-            [] if left_over(Look::new(Form::Word, None), MIN_DISTINCTIVE_BYTES).is_empty() => Ok(()),
+            [] if left_over(FREE_WORD, MIN_DISTINCTIVE_BYTES).is_empty() => Ok(()),
             [moved] if is_one_token => {
                 single.iter().for_each(|index| partners[*index] = Some(moved.clone()));
                 Ok(())

@@ -10,7 +10,7 @@ use crate::admission::Response;
 use crate::base::text::listed;
 use crate::jobs::protect::{CopyTask, Demand, Pending, Verdict};
 use crate::model::audit::{Action, Record};
-use crate::model::copy::{Cause, Copy, Header, Sighting};
+use crate::model::copy::{Cause, Copy, Header, LiveObject};
 use crate::server::Webhooks;
 use crate::services::copies::{Failure, Saved};
 
@@ -19,11 +19,11 @@ impl Webhooks {
     pub async fn conclude(&self, mut verdict: Verdict, caller: IpAddr) -> Response {
         if let Some(Pending { task, record, setting }) = verdict.pending.take().map(|pending| *pending) {
             verdict = match task {
-                CopyTask::Note(sighting) => self.note(verdict, sighting, record, caller).await,
+                CopyTask::Note(live) => self.note(verdict, live, record, caller).await,
                 CopyTask::Confirm(deleted, demand) => self.confirm(verdict, deleted, demand, &setting, caller).await,
-                CopyTask::Save(copy, sighting, demand) => {
+                CopyTask::Save(copy, live, demand) => {
                     let copy: Arc<Copy> = copy.into();
-                    match self.save(copy.clone(), sighting, record.dry_run, caller).await {
+                    match self.save(copy.clone(), live, record.dry_run, caller).await {
                         Ok(None) => verdict,
                         Ok(Some(saved)) => self.tell_saved(verdict, &copy, saved, record),
                         Err(failure) => self.tell_unsaved(verdict, &copy, &failure, demand, &setting, record),
@@ -49,12 +49,12 @@ impl Webhooks {
     async fn save(
         &self,
         copy: Arc<Copy>,
-        sighting: Sighting,
+        live: LiveObject,
         dry_run: bool,
         caller: IpAddr,
     ) -> Result<Option<Saved>, Failure> {
         let store = self.copies.clone().ok_or(Failure::NoCluster)?;
-        let saving = async move { store.save(&copy, &sighting, dry_run, caller).await };
+        let saving = async move { store.save(&copy, &live, dry_run, caller).await };
         let saved = self.off_this_thread(DEADLINE, saving).await?;
         if let Some(saved) = saved.as_ref().filter(|saved| saved.header.returns && !dry_run) {
             self.expect_return(&saved.header).await;
@@ -122,12 +122,12 @@ impl Webhooks {
         }
     }
 
-    async fn note(&self, verdict: Verdict, sighting: Sighting, record: Record, caller: IpAddr) -> Verdict {
-        let Some(store) = self.copies.clone().filter(|store| !record.dry_run && !store.knows(&sighting)) else {
+    async fn note(&self, verdict: Verdict, live: LiveObject, record: Record, caller: IpAddr) -> Verdict {
+        let Some(store) = self.copies.clone().filter(|store| !record.dry_run && !store.knows(&live)) else {
             return verdict;
         };
-        let (target, is_last) = (sighting.target.clone(), sighting.seen == crate::model::copy::Seen::ForTheLastTime);
-        match self.off_this_thread(OPTIONAL_DEADLINE, async move { store.note(&sighting, caller).await }).await {
+        let (target, is_last) = (live.target.clone(), live.seen == crate::model::copy::Seen::ForTheLastTime);
+        match self.off_this_thread(OPTIONAL_DEADLINE, async move { store.note(&live, caller).await }).await {
             Ok(missed) => self.tell_missed(verdict, missed, &record),
             // `allow` is the way out of a broken store, so it must not depend on the store.
             Err(failure) => verdict.with_warnings(is_last.then(|| {
@@ -154,7 +154,7 @@ impl Webhooks {
     async fn confirm(
         &self,
         verdict: Verdict,
-        deleted: Sighting,
+        deleted: LiveObject,
         demand: Demand,
         setting: &str,
         caller: IpAddr,

@@ -59,18 +59,18 @@ pub enum Matched {
     Copy,
 }
 
-pub enum Step {
+pub enum Progress {
     Judged(Verdict),
     /// Judge it again once this is answered.
     Asks(Box<Question>),
 }
 
 impl Webhooks {
-    pub(super) fn judge(&self, route: Route, review: Review<Document>, facts: Option<&Facts>) -> Step {
+    pub(super) fn judge(&self, route: Route, review: Review<Document>, facts: Option<&Facts>) -> Progress {
         let (stored, incoming) = (review.old_object.parsed(), review.object.parsed());
         let is_labelled = |object: &Value| object.label(keys::PROTECT).is_some();
         if route.matched != Matched::Label && (is_labelled(stored) || is_labelled(incoming)) {
-            return Step::Judged(Response::allow().into());
+            return Progress::Judged(Response::allow().into());
         }
         let works = match route.call {
             Call::Work => true,
@@ -78,7 +78,7 @@ impl Webhooks {
             Call::Handover => review.operation == Operation::Delete,
         };
         if route.matched == Matched::Copy && review.operation != Operation::Create {
-            return Step::Judged(if works { Verdict::of_unprotected(&review) } else { Response::allow().into() });
+            return Progress::Judged(if works { Verdict::of_unprotected(&review) } else { Response::allow().into() });
         }
         let wants_copy = works
             && match review.operation {
@@ -99,7 +99,7 @@ impl Webhooks {
                 || (wants_set && member(beside_the_label.as_ref()).is_some())
             {
                 let question = Question::about(&review, route, wants_copy, wants_set, beside_the_label);
-                return Step::Asks(Box::new(question));
+                return Progress::Asks(Box::new(question));
             }
         }
         let membership = facts.and_then(|facts| facts.membership.as_ref());
@@ -116,7 +116,7 @@ impl Webhooks {
             Call::Work | Call::Check => protect::check(review, context, Approval::Required),
         };
         verdict.member.take_if(|note| membership.is_some_and(|membership| membership.already_says(&note.authorities)));
-        Step::Judged(verdict.with_warnings(facts.and_then(|facts| facts.warning.clone())))
+        Progress::Judged(verdict.with_warnings(facts.and_then(|facts| facts.warning.clone())))
     }
 
     /// A label wins over a Protection, unless it is being removed or is the one that `render` adds. Marks apply anyway.

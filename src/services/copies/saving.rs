@@ -3,17 +3,17 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Failure, Saved, Store, Version};
-use crate::model::copy::{self, Copy, Header, Placing, Room, Sighting};
+use crate::model::copy::{self, Copy, Header, LiveObject, Placing, Room};
 
 impl Store {
     /// One attempt. `None` if the review is a late one, whose write cannot be stored any more.
-    pub(super) async fn add(&self, copy: &Copy, sighting: &Sighting, dry_run: bool) -> Result<Option<Saved>, Failure> {
+    pub(super) async fn add(&self, copy: &Copy, live: &LiveObject, dry_run: bool) -> Result<Option<Saved>, Failure> {
         let (namespace_uid, latest) =
             tokio::try_join!(self.api.namespace_uid(&copy.target), self.api.latest(&copy.target))?;
         let now = Timestamp::now();
         let before = latest.as_ref().and_then(|latest| latest.header().ok()).filter(|header| header.expires > now);
         let mut current = before.clone().filter(|header| header.is_valid(&namespace_uid, now));
-        let outdated = current.clone().filter(|header| header.is_outdated_by(sighting, now));
+        let outdated = current.clone().filter(|header| header.is_outdated_by(live, now));
         current.iter_mut().for_each(|header| header.returns &= outdated.is_none());
 
         let placing = current.as_ref().map_or(Placing::Latest, |current| current.placing_of(copy));
@@ -27,8 +27,7 @@ impl Store {
             || latest.as_ref().and_then(|latest| latest.open().ok()).is_some_and(|it| it.has_the_values_of(copy));
         let renewed = current.as_ref().filter(|_| same());
         let (header, secret) = copy::encode(copy, &namespace_uid, now.max(next.unwrap_or(now)), expires, renewed)?;
-        let saved =
-            Saved { header, missed: outdated.filter(|header| renewed.is_none() && header.was_missed_by(sighting)) };
+        let saved = Saved { header, missed: outdated.filter(|header| renewed.is_none() && header.was_missed_by(live)) };
 
         if renewed.is_some() {
             if !dry_run && placing == Placing::Latest {

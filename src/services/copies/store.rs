@@ -18,7 +18,7 @@ use super::{CopyApi, Failure};
 use crate::admission::{Resource, User};
 use crate::base::kind::Kind;
 use crate::cluster::{Api, Error};
-use crate::model::copy::{Copy, Header, Limits, Seen, Sighting, Target};
+use crate::model::copy::{Copy, Header, Limits, LiveObject, Seen, Target};
 
 /// Another replica writes the same copy only when two requests race for one object.
 const AFTER_A_RACE: ConstantBuilder =
@@ -109,7 +109,7 @@ impl Store {
     /// Whether the delete of this very version of the object has left its copy.
     ///
     /// Anyone may ask this. So the answer to whoever lacks the uid is the same whether or not a copy exists.
-    pub async fn covers(&self, deleted: &Sighting, caller: IpAddr) -> Result<bool, Failure> {
+    pub async fn covers(&self, deleted: &LiveObject, caller: IpAddr) -> Result<bool, Failure> {
         let header = self.api.latest_header(&deleted.target).await?.and_then(|latest| latest.header().ok());
         if header.is_some_and(|header| header.covers_the_delete_of(&deleted.uid, &deleted.resource_version)) {
             return Ok(true);
@@ -125,24 +125,24 @@ impl Store {
     pub async fn save(
         &self,
         copy: &Copy,
-        sighting: &Sighting,
+        live: &LiveObject,
         dry_run: bool,
         caller: IpAddr,
     ) -> Result<Option<Saved>, Failure> {
         self.callers.check(caller).await?;
         let _turn = self.turns.acquire().await;
-        self.settled.lock().remove(&sighting.uid);
-        (|| self.add(copy, sighting, dry_run)).retry(AFTER_A_RACE).when(is_a_race).await
+        self.settled.lock().remove(&live.uid);
+        (|| self.add(copy, live, dry_run)).retry(AFTER_A_RACE).when(is_a_race).await
     }
 
     /// Whether `note` would surely do nothing.
-    pub fn knows(&self, sighting: &Sighting) -> bool {
-        sighting.seen == Seen::AtRest && self.settled.lock().contains(&sighting.uid)
+    pub fn knows(&self, live: &LiveObject) -> bool {
+        live.seen == Seen::AtRest && self.settled.lock().contains(&live.uid)
     }
 
     /// Clears the flag of a copy that the object has outlived. Returns that copy if the object should have got it.
-    pub async fn note(&self, sighting: &Sighting, caller: IpAddr) -> Result<Option<Header>, Failure> {
-        let missed = match (|| self.outdate(sighting, caller)).retry(AFTER_A_RACE).when(is_a_race).await {
+    pub async fn note(&self, live: &LiveObject, caller: IpAddr) -> Result<Option<Header>, Failure> {
+        let missed = match (|| self.outdate(live, caller)).retry(AFTER_A_RACE).when(is_a_race).await {
             // Then no copy can come back either.
             Err(Failure::LacksRights(_)) => None,
             outcome => outcome?,
@@ -151,20 +151,20 @@ impl Store {
         if settled.len() >= MAX_SETTLED {
             settled.clear();
         }
-        settled.insert(sighting.uid.clone());
+        settled.insert(live.uid.clone());
         Ok(missed)
     }
 
-    async fn outdate(&self, sighting: &Sighting, caller: IpAddr) -> Result<Option<Header>, Failure> {
-        let (now, latest) = (Timestamp::now(), self.api.latest_header(&sighting.target).await?);
+    async fn outdate(&self, live: &LiveObject, caller: IpAddr) -> Result<Option<Header>, Failure> {
+        let (now, latest) = (Timestamp::now(), self.api.latest_header(&live.target).await?);
         let header = latest.as_ref().and_then(|latest| latest.header().ok());
-        let Some((latest, header)) = latest.zip(header.filter(|header| header.is_outdated_by(sighting, now))) else {
+        let Some((latest, header)) = latest.zip(header.filter(|header| header.is_outdated_by(live, now))) else {
             return Ok(None);
         };
         self.callers.check(caller).await?;
         let was_missed =
-            header.was_missed_by(sighting) && header.is_valid(&self.api.namespace_uid(&header.target).await?, now);
-        self.api.put_header(&header.outdated_at(&sighting.resource_version), &latest).await?;
+            header.was_missed_by(live) && header.is_valid(&self.api.namespace_uid(&header.target).await?, now);
+        self.api.put_header(&header.outdated_at(&live.resource_version), &latest).await?;
         Ok(was_missed.then_some(header))
     }
 }

@@ -11,17 +11,17 @@ use crate::jobs::protect::decide::{Author, FieldPlan, Plan, Reason, Ruling, TLS_
 use crate::jobs::protect::identity::Identity;
 use crate::jobs::protect::input::{Change, Cover, Intent, Kind, Role};
 use crate::jobs::protect::ledger::Ledger;
-use crate::model::copy::{self, Cause, Circumstances, Copy, SavedEntry, Seen, Sighting, Target};
+use crate::model::copy::{self, Cause, Circumstances, Copy, LiveObject, SavedEntry, Seen, Target};
 use crate::settings::keys;
 use crate::settings::protect::{Mode, OnDelete};
 
 /// What the store must do before a review is answered.
 pub enum CopyTask {
     /// Clear the flag of a copy that this object has outlived.
-    Note(Sighting),
-    Save(Box<Copy>, Sighting, Demand),
+    Note(LiveObject),
+    Save(Box<Copy>, LiveObject, Demand),
     /// Find the copy of this delete.
-    Confirm(Sighting, Demand),
+    Confirm(LiveObject, Demand),
 }
 
 /// Whether a write may go on without its copy.
@@ -41,16 +41,16 @@ pub fn copy_task(plan: &Plan<'_>) -> CopyTask {
         Kind::Update => for_overwrite(plan),
         Kind::Create | Kind::Restore | Kind::Recreate => None,
     };
-    task.unwrap_or_else(|| CopyTask::Note(sighting(change, plan.fields.iter().any(FieldPlan::takes_effect))))
+    task.unwrap_or_else(|| CopyTask::Note(live_object(change, plan.fields.iter().any(FieldPlan::takes_effect))))
 }
 
 /// For a change without a plan.
 pub fn note(change: &Change<'_>) -> CopyTask {
-    CopyTask::Note(sighting(change, true))
+    CopyTask::Note(live_object(change, true))
 }
 
 pub fn confirmation(change: &Change<'_>) -> CopyTask {
-    CopyTask::Confirm(sighting(change, true), demand_of_delete(change))
+    CopyTask::Confirm(live_object(change, true), demand_of_delete(change))
 }
 
 /// For an object that we see only because a copy waits for its name.
@@ -61,7 +61,7 @@ pub fn note_of_unprotected(review: &Review<Document>) -> CopyTask {
     CopyTask::Note(sight_of(stored, review.scope(stored), ledger.as_ref(), seen))
 }
 
-fn sighting(change: &Change<'_>, changes_a_value: bool) -> Sighting {
+fn live_object(change: &Change<'_>, changes_a_value: bool) -> LiveObject {
     let changes_a_setting = || {
         [keys::PROTECT, keys::ON_DELETE]
             .iter()
@@ -77,8 +77,8 @@ fn sighting(change: &Change<'_>, changes_a_value: bool) -> Sighting {
     sight_of(&change.stored, &change.namespace, change.ledger.as_ref(), seen)
 }
 
-fn sight_of(stored: &Value, namespace: &str, ledger: Option<&Ledger>, seen: Seen) -> Sighting {
-    Sighting {
+fn sight_of(stored: &Value, namespace: &str, ledger: Option<&Ledger>, seen: Seen) -> LiveObject {
+    LiveObject {
         target: Target::of(stored, namespace),
         uid: stored.uid().into(),
         resource_version: stored.resource_version().into(),
@@ -101,7 +101,7 @@ fn for_delete(plan: &Plan<'_>) -> Option<CopyTask> {
     if copy.circumstances.by_default && !by_its_deployer {
         copy.circumstances.only_to = Some(change.user.username.clone());
     }
-    Some(CopyTask::Save(copy.into(), sighting(change, true), demand_of_delete(change)))
+    Some(CopyTask::Save(copy.into(), live_object(change, true), demand_of_delete(change)))
 }
 
 /// Values may change while finalizers hold the object. Each change is saved at once, since the garbage collector removes
@@ -136,7 +136,7 @@ fn for_leaving(plan: &Plan<'_>) -> Option<CopyTask> {
         (Some(copy), Some(earlier)) => copy.with_values_of(earlier, &carried).ok()?,
         (Some(copy), None) => copy,
         (None, Some(_)) => return None,
-        (None, None) => return Some(CopyTask::Note(Sighting { seen: Seen::ForTheLastTime, ..sighting(change, true) })),
+        (None, None) => return Some(CopyTask::Note(LiveObject { seen: Seen::ForTheLastTime, ..live_object(change, true) })),
     };
 
     let earlier_ledger = earlier.and_then(|earlier| Ledger::parse(keys::get(&earlier.object, keys::LEDGER)?));
@@ -151,7 +151,7 @@ fn for_leaving(plan: &Plan<'_>) -> Option<CopyTask> {
         copy.circumstances = Circumstances { writer, only_to, ..copy.circumstances };
     }
     let demand = if changes_a_value { demand_of_write(plan) } else { Demand::None };
-    Some(CopyTask::Save(copy.into(), sighting(change, true), demand))
+    Some(CopyTask::Save(copy.into(), live_object(change, true), demand))
 }
 
 fn author_in_copy<'p, 'a>(planned: &'p FieldPlan<'a>) -> &'p Author<'a> {
@@ -167,7 +167,7 @@ fn for_overwrite(plan: &Plan<'_>) -> Option<CopyTask> {
     }
     let taken: Vec<&FieldPlan<'_>> = plan.fields.iter().filter(|planned| is_worth_saving(plan, planned)).collect();
     let copy = copy_of(plan, &change.stored, &taken, Cause::Overwritten)?;
-    Some(CopyTask::Save(copy.into(), sighting(change, true), demand_of_write(plan)))
+    Some(CopyTask::Save(copy.into(), live_object(change, true), demand_of_write(plan)))
 }
 
 fn demand_of_write(plan: &Plan<'_>) -> Demand {

@@ -153,10 +153,11 @@ impl<'a> Plan<'a> {
             raises_revision: change.policy.raises_revision,
             is_unlocked: self.history.unlock_of(field).is_some(),
         };
+        let is_the_manifests = author.filler().is_none() || author.is(&self.writer.identity);
         match self.history.marked(field) {
             Some(marked @ Marked::Now(mark)) => marked_ruling(case, marked, self.outcomes.get(mark)),
             Some(marked) => marked_ruling(case, marked, None),
-            None if author.filler().is_none() && has_to_roll_the_pods(change, field) => unopposed(author, self.writer),
+            None if is_the_manifests && has_to_roll_the_pods(change, field) => unopposed(author, self.writer),
             None => ruling(case),
         }
     }

@@ -52,6 +52,7 @@ fn without_the_mutator_no_generated_value_is_overwritten_but_a_checksum_lands() 
     assert!(!passes_the_check("deployer", Some("helm"), &stored, &config("second")));
     assert!(!passes_the_check("deployer", Some("helm"), &Value::Null, &config("second")));
     let [stored, incoming] = ["first", "second"].map(|sum| marked("Deployment", &CHECKSUM, "checksum", sum));
+    let stored = admit("deployer", Some("helm"), &Value::Null, &stored).unwrap().result;
     assert!(passes_the_check("deployer", Some("helm"), &stored, &incoming));
 }
 
@@ -72,8 +73,11 @@ fn a_checksum_lands_unless_reload_would_roll_the_pods() {
             let deployers = Deployers::default();
             let context = Context { assigned, reloads, ..Context::of(&deployers) };
             let [stored, incoming] = ["first", "second"].map(|sum| with(render(sum), keys::RELOAD, label));
-            let result =
-                patched(&incoming, work(review("deployer", Some("helm"), &stored, &incoming), context)).unwrap();
+            let written = |stored: &Value, incoming: &Value| {
+                patched(incoming, work(review("deployer", Some("helm"), stored, incoming), context)).unwrap()
+            };
+            let stored = written(&Value::Null, &stored);
+            let result = written(&stored, &incoming);
             assert_eq!(result.at(&CHECKSUM), expected, "{reloads} {label} {assigned:?}");
             let checked = check(review("deployer", Some("helm"), &stored, &result), context, Approval::Required);
             assert_eq!(response(checked)["allowed"], true);
