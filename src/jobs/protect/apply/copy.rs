@@ -136,7 +136,9 @@ fn for_leaving(plan: &Plan<'_>) -> Option<CopyTask> {
         (Some(copy), Some(earlier)) => copy.with_values_of(earlier, &carried).ok()?,
         (Some(copy), None) => copy,
         (None, Some(_)) => return None,
-        (None, None) => return Some(CopyTask::Note(LiveObject { seen: Seen::ForTheLastTime, ..live_object(change, true) })),
+        (None, None) => {
+            return Some(CopyTask::Note(LiveObject { seen: Seen::ForTheLastTime, ..live_object(change, true) }));
+        }
     };
 
     let earlier_ledger = earlier.and_then(|earlier| Ledger::parse(keys::get(&earlier.object, keys::LEDGER)?));
