@@ -122,8 +122,8 @@ async fn run(
             None
         }
     };
-    let audit =
-        Audit::open(options.audit_log.as_deref(), metrics.clone()).context("cannot open --audit-log for appending")?;
+    let audit = Audit::open(std::io::stdout(), options.audit_log.as_deref(), metrics.clone())
+        .context("cannot open --audit-log for appending")?;
     let (webhook_socket, ops_socket) = (bind("--listen", options.listen)?, bind("--ops-listen", options.ops_listen)?);
     let certificate_files = options.load_certificate_files()?;
     if let (Some(watcher), Some(Address::Url { url, .. })) = (&watcher, &options.advertise_url) {

@@ -39,7 +39,8 @@ impl Routes {
     fn new() -> Self {
         let (runtime, metrics) = (super::runtime().unwrap(), Arc::new(Metrics::default()));
         let flags = Options::augment_args(clap::Command::new("serve")).get_matches_from(["serve"]);
-        let (audit, serving) = (Audit::open(None, metrics.clone()).unwrap(), Serving::new(Default::default()));
+        let (audit, serving) =
+            (Audit::open(std::io::sink(), None, metrics.clone()).unwrap(), Serving::new(Default::default()));
         let opened = Opened { metrics, audit, certificate_files: None, serving };
         let options = Options::from_arg_matches(&flags).unwrap();
         let wired = runtime.block_on(async { wire(&options, DEFAULT_NAMESPACE, None, opened, &mut JoinSet::new()) });

@@ -5,7 +5,7 @@
 use super::apply;
 use super::decide::{FieldPlan, Plan, Ruling, is_guarded_against_anyone};
 use super::generated::Outcomes;
-use super::input::{Change, Context, Kind, Leaving, Role, Source, Webhook, Writer};
+use super::input::{Change, Context, Kind, Leaving, Marked, Role, Source, Webhook, Writer};
 use super::ledger::Ledger;
 use super::report::{Verdict, messages};
 use crate::admission::{Response, Review};
@@ -87,7 +87,8 @@ fn check_update(change: &Change<'_>, lacks_approval: bool) -> Verdict {
 /// The mutator approves at least these, whatever more it knew of the writer.
 fn needs_approval(plan: &Plan<'_>, planned: &FieldPlan<'_>) -> bool {
     let fills = plan.writer.role != Role::Deployer && is_writer_known(plan.change);
-    planned.field.values.changed() && (fills || is_guarded_against_anyone(plan.history, planned))
+    let is_at_stake = planned.field.values.changed() && planned.marked.is_none_or(Marked::holds_a_value);
+    is_at_stake && (fills || is_guarded_against_anyone(plan.history, planned))
 }
 
 fn is_writer_known(change: &Change<'_>) -> bool {

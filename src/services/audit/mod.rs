@@ -3,7 +3,7 @@
 mod file;
 mod sink;
 
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -20,9 +20,9 @@ pub struct Audit {
 }
 
 impl Audit {
-    /// Writes to stdout, and to `file` if given.
-    pub fn open(file: Option<&Path>, metrics: Arc<Metrics>) -> io::Result<Self> {
-        let mut sinks = vec![Sink::spawn(io::stdout(), metrics.dropped("stdout"))?];
+    /// Writes to `stdout`, and to `file` if given.
+    pub fn open(stdout: impl Write + Send + 'static, file: Option<&Path>, metrics: Arc<Metrics>) -> io::Result<Self> {
+        let mut sinks = vec![Sink::spawn(stdout, metrics.dropped("stdout"))?];
         if let Some(path) = file {
             sinks.push(Sink::spawn(file::LogFile::open(path)?, metrics.dropped("audit-log"))?);
         }
