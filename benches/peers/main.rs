@@ -1,10 +1,12 @@
 //! holdfast beside OPA and a MutatingAdmissionPolicy, in one run. docs/performance.md explains each figure.
 //!
-//! Arguments pick the parts to run: review, scaling, reapply, scale, release, render. `limit` needs root, and runs only if it is named.
+//! Arguments pick the parts to run: review, marks, scaling, reapply, scale, release, render, growth.
+//! `limit` needs root, and runs only if it is named.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod growth;
 mod limit;
 mod opa;
 mod reapply;
@@ -18,13 +20,15 @@ use std::time::Duration;
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, fn()); 7] = [
+    let parts: [(&str, fn()); 9] = [
         ("review", review::cost),
+        ("marks", review::marks),
         ("scaling", review::scaling),
         ("reapply", reapply::latency),
         ("scale", scale::at_scale),
         ("release", release::speed),
         ("render", render::overhead),
+        ("growth", growth::of_commands),
         ("limit", limit::memory_cap),
     ];
     let is_wanted =
@@ -36,18 +40,23 @@ fn main() {
 }
 
 /// User and system time together. Linux counts it in hundredths of a second.
-fn cpu_time(pid: u32) -> Duration {
+struct CpuTimes {
+    own: Duration,
+    /// Of those that it has waited for.
+    of_children: Duration,
+    /// Until it is waited for, a process that has ended still shows its times.
+    has_ended: bool,
+}
+
+fn cpu_times(pid: u32) -> CpuTimes {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    let ticks: u64 = stat
-        .rsplit(')')
-        .next()
-        .unwrap()
-        .split_whitespace()
-        .skip(11)
-        .take(2)
-        .map(|field| field.parse::<u64>().unwrap())
-        .sum();
-    Duration::from_millis(ticks * 10)
+    let fields: Vec<&str> = stat.rsplit(')').next().unwrap().split_whitespace().collect();
+    let time = |at: usize| Duration::from_millis(fields[at].parse::<u64>().unwrap() * 10);
+    CpuTimes { own: time(11) + time(12), of_children: time(13) + time(14), has_ended: fields[0] == "Z" }
+}
+
+fn cpu_time(pid: u32) -> Duration {
+    cpu_times(pid).own
 }
 
 fn peak_mib(pid: u32) -> f64 {

@@ -3,8 +3,8 @@
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::percentile;
 use crate::support::*;
+use crate::{cpu_times, percentile};
 
 const RUNS: usize = 15;
 
@@ -12,21 +12,12 @@ const RUNS: usize = 15;
 fn measured(command: &mut Command) -> [Duration; 3] {
     let started = Instant::now();
     let mut child = command.env("KUBECONFIG", "/nonexistent").stdout(Stdio::null()).spawn().unwrap();
-    // Until it is waited for, a process that has ended still shows its times.
-    let fields = loop {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", child.id())).unwrap();
-        let fields: Vec<String> = stat.rsplit(')').next().unwrap().split_whitespace().map(String::from).collect();
-        if fields[0] == "Z" {
-            break fields;
-        }
+    while !cpu_times(child.id()).has_ended {
         pause(0.005);
-    };
-    let took = started.elapsed();
+    }
+    let (took, cpu) = (started.elapsed(), cpu_times(child.id()));
     assert!(child.wait().unwrap().success());
-    let cpu = |at: usize| {
-        fields[at..at + 2].iter().map(|ticks| Duration::from_millis(ticks.parse::<u64>().unwrap() * 10)).sum()
-    };
-    [took, cpu(11), cpu(13)]
+    [took, cpu.own, cpu.of_children]
 }
 
 pub fn overhead() {

@@ -1,5 +1,6 @@
 //! The cost of one review, over TLS on kept-alive connections.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use crate::opa::Opa;
@@ -39,6 +40,48 @@ pub fn cost() {
         peak_mib(opa.process.pid)
     );
     println!("Audit lines dropped: {}", holdfast.server.metric(r#"holdfast_dropped_total{sink="audit-log"}"#));
+}
+
+/// A Secret of 4 KB under `generated`: all of it one generated value, or a text with one generated token.
+pub fn marks() {
+    let holdfast = Standalone::start(&[]);
+    let settings =
+        |range: Range<usize>| range.map(|index| format!("setting{index}: value-{index}\n")).collect::<String>();
+    let text = |token: &str| format!("{}token: {token}\n{}", settings(0..100), settings(100..190));
+    let [stored, rendered] = ["Q7vK2mXp9Lw4Q7vK2mXp9Lw4", "h3ZtB8rNc5Ydh3ZtB8rNc5Yd"].map(text);
+    let in_a_text = json!({"is": "text", "tokens": [{"length": 24}]});
+    let contenders = [
+        ("a whole value", generated(&stored, &rendered, json!({"is": "value"}))),
+        ("a token in a text", generated(&stored, &rendered, in_a_text.clone())),
+        ("the same, with a changed line", generated(&stored, &rendered.replace("value-7\n", "other\n"), in_a_text)),
+    ];
+    let mut samples: [Vec<Duration>; 3] = Default::default();
+    for _ in 0..ROUNDS {
+        for ((_, body), samples) in contenders.iter().zip(&mut samples) {
+            let before = cpu_time(holdfast.server.pid);
+            in_parallel(8, 10_000, |_| assert!(holdfast.post("/mutate/protect", body).1.contains("JSONPatch")));
+            samples.push((cpu_time(holdfast.server.pid) - before) / 10_000);
+        }
+    }
+    let medians = samples.map(|mut samples| percentile(&mut samples, 50));
+    println!("A generated field of {} bytes. CPU per review, on eight connections:", stored.len());
+    for ((name, _), median) in contenders.iter().zip(medians) {
+        println!("  {name}: {median:.1?} ({:.2}x)", median.div_duration_f64(medians[0]));
+    }
+}
+
+fn generated(stored: &str, incoming: &str, mark: Value) -> String {
+    let marks = json!({"v": 1, "marks": [mark.with(json!({"path": ["data", "license"]}))]}).to_string();
+    let mut review = blocked_overwrite(1, 0);
+    let owners = review["request"]["object"]["metadata"]["managedFields"].clone();
+    let deployer = json!({"user": "system:serviceaccount:gitops:applier", "manager": "kustomize-controller"});
+    let ledger = json!({"v": 1, "label": deployer, "generated": ["data.license"]}).to_string();
+    for (side, text) in [("oldObject", stored), ("object", incoming)] {
+        let object = review["request"][side].take().labelled(PROTECT, "generated").holding("license", text);
+        review["request"][side] = object.setting("generated", &marks).setting("ledger", &ledger);
+        review["request"][side]["metadata"]["managedFields"] = owners.clone();
+    }
+    review.to_string()
 }
 
 pub fn scaling() {

@@ -145,11 +145,9 @@ fn only_the_annotation_that_says_nothing_ends_the_marks() {
             assert_eq!((chart.origins(), marks(chart.ns.get("secret/license"))), ([1, 1], before.clone()), "{tool}");
         }
         chart.ns.send(tool, &chart.unmarked("info").setting("generated", NOTHING)).ok();
-        assert_eq!(
-            (chart.origins(), &chart.ns.get("secret/license")["metadata"]["labels"]),
-            ([4, 4], &Value::Null),
-            "{tool}"
-        );
+        // A client-side apply removes only what its last manifest had. The label that it leaves guards nothing.
+        let labels = if tool == ARGO_CD { Value::Null } else { json!({PROTECT: "generated"}) };
+        assert_eq!((chart.origins(), &chart.ns.get("secret/license")["metadata"]["labels"]), ([4, 4], &labels));
         chart.ns.admin().holdfast("restore secret/license").ok();
         assert_eq!(chart.origins(), [1, 1], "{tool}");
     }
