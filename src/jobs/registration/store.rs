@@ -41,8 +41,10 @@ impl Wanted {
     }
 
     pub fn is_in(&self, stored: &Value, callee: &Callee) -> bool {
-        let Some((_probe, webhooks)) = stored["webhooks"].items().split_last() else { return false };
-        stored["metadata"]["ownerReferences"].items().contains(&callee.owner)
+        let Some((stored_probe, webhooks)) = stored["webhooks"].items().split_last() else { return false };
+        // The probe may be the only webhook, and a new CA is not used until it is in every bundle.
+        is_as_wanted(stored_probe, &probe::webhook(self.configuration, probe::serial_of(stored), callee))
+            && stored["metadata"]["ownerReferences"].items().contains(&callee.owner)
             && self.annotations.iter().all(|(key, text)| stored.annotation(key) == Some(text))
             && webhooks.len() == self.webhooks.len()
             && webhooks.iter().zip(&self.webhooks).all(|(stored, wanted)| is_as_wanted(stored, wanted))
