@@ -54,7 +54,10 @@ fn a_fill_made_while_disabled_is_kept_afterwards() {
 #[test]
 fn dropped_settings_come_back_until_they_are_cleared() {
     let ns = filled(&placeholder("filled").setting("on-delete", "deny"));
+    // The first such write is noted in the ledger, for status.
+    ns.apply(&plain_secret().holding("license", "")).ok();
     let before = ns.get("secret/license");
+    assert_eq!((&before["metadata"]["labels"][PROTECT], ns.data()), (&json!("filled"), json!({"license": REAL})));
     for tool in ["apply --server-side --field-manager kustomize-controller", "replace"] {
         let warnings = ns.send(tool, &plain_secret().holding("license", "")).ok().stderr;
         assert_says(
