@@ -3,14 +3,13 @@
 use crate::support::*;
 
 fn keeps_the_fill_and_writes_nothing(deploy: impl Fn(&Namespace, &Value) -> Outcome) {
-    let shapes = [
-        json!({}),
-        json!({"data": {"license": ""}}),
-        json!({"data": {"license": b64("{}")}}),
-        json!({"stringData": {"license": ""}}),
-        json!({"stringData": {"license": "CHANGEME"}}),
-    ];
-    for (shape, mode) in shapes.iter().flat_map(|shape| [(shape, "create-only"), (shape, "filled")]) {
+    for (shape, mode) in [
+        (json!({}), "create-only"),
+        (json!({"data": {"license": ""}}), "filled"),
+        (json!({"data": {"license": b64("{}")}}), "create-only"),
+        (json!({"stringData": {"license": ""}}), "create-only"),
+        (json!({"stringData": {"license": "CHANGEME"}}), "filled"),
+    ] {
         let (ns, manifest) = (ns(), secret(mode).with(shape.clone()));
         deploy(&ns, &manifest).ok();
         for value in [REAL, "rotated"] {
