@@ -18,6 +18,7 @@ use crate::base::text::{clipped, printable};
 pub const NOTHING: &str = r#"{"v":1}"#;
 
 const VERSION: u32 = 1;
+const OTHER_VERSION: &str = "its format is not \"v\": 1, the one that this holdfast reads";
 pub const MAX_MARKS: usize = 500;
 pub const MAX_TOKENS: usize = 500;
 /// Each form and length of token costs a pass over the text.
@@ -140,26 +141,20 @@ pub enum MarkStep {
 impl Marks {
     /// The error says what is wrong, and in which field's mark.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let written: Value = text.parse().map_err(|_| "it is not JSON".to_owned())?;
-        if written["v"] != VERSION {
-            return Err(format!("its format is not \"v\": {VERSION}, the one that this holdfast reads"));
+        let Written { v, marks } = serde_json::from_str(text).map_err(|error| why_unreadable(text, &error))?;
+        if v != VERSION {
+            return Err(OTHER_VERSION.into());
         }
-        if written["marks"].items().len() > MAX_MARKS {
+        if marks.len() > MAX_MARKS {
             return Err(format!("it has more than {MAX_MARKS} marks"));
         }
-        let shown = |error: serde_json::Error| printable(&clipped(&error.to_string(), 160)).into_owned();
         let mut paths = HashSet::new();
-        for (index, mark) in written["marks"].items().iter().enumerate() {
-            let checked = Mark::deserialize(mark).map_err(shown).and_then(|mark| {
-                mark.check()?;
-                if paths.insert(mark.path) { Ok(()) } else { Err("the field is marked twice".into()) }
-            });
-            checked.map_err(|reason| match MarkPath::deserialize(&mark["path"]) {
-                Ok(path) => format!("in the mark of {}, {reason}", printable(&clipped(&path.to_string(), 160))),
-                Err(_) => format!("in marks[{index}], {reason}"),
-            })?;
+        for mark in &marks {
+            let is_repeated = marks.len() > 1 && !paths.insert(&mark.path);
+            let checked = if is_repeated { Err("the field is marked twice") } else { mark.check() };
+            checked.map_err(|reason| in_the_mark_of(&mark.path, reason))?;
         }
-        Ok(Self { marks: Written::deserialize(written).map_err(shown)?.marks })
+        Ok(Self { marks })
     }
 
     /// The object's own marks, and an entry's for other fields. `None` if there are none that can be read.
@@ -171,9 +166,10 @@ impl Marks {
     }
 
     /// These, and those of `others` that are about other fields.
-    pub fn or(mut self, others: Self) -> Self {
-        let own: HashSet<MarkPath> = self.marks.iter().map(|mark| mark.path.clone()).collect();
-        self.marks.extend(others.marks.into_iter().filter(|mark| !own.contains(&mark.path)));
+    pub fn or(mut self, mut others: Self) -> Self {
+        let own: HashSet<&MarkPath> = self.marks.iter().map(|mark| &mark.path).collect();
+        others.marks.retain(|mark| !own.contains(&mark.path));
+        self.marks.append(&mut others.marks);
         self
     }
 
@@ -199,6 +195,31 @@ impl Marks {
         sources.dedup();
         Some(sources)
     }
+}
+
+/// The parser's own `error` does not say which field's mark it is about.
+fn why_unreadable(text: &str, error: &serde_json::Error) -> String {
+    let Ok(written) = text.parse::<Value>() else { return "it is not JSON".into() };
+    if written["v"] != VERSION {
+        return OTHER_VERSION.into();
+    }
+    let mut marks = written["marks"].items().iter().enumerate();
+    let Some((index, mark, error)) = marks.find_map(|(at, mark)| Some((at, mark, Mark::deserialize(mark).err()?)))
+    else {
+        return shown(error);
+    };
+    match MarkPath::deserialize(&mark["path"]) {
+        Ok(path) => in_the_mark_of(&path, &shown(&error)),
+        Err(_) => format!("in marks[{index}], {}", shown(&error)),
+    }
+}
+
+fn in_the_mark_of(path: &MarkPath, reason: &str) -> String {
+    format!("in the mark of {}, {reason}", shown(path))
+}
+
+fn shown(text: &impl ToString) -> String {
+    printable(&clipped(&text.to_string(), 160)).into_owned()
 }
 
 impl From<Marks> for Written {

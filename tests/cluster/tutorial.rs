@@ -103,5 +103,5 @@ fn the_tutorial_prints_what_it_says() {
 
 #[test]
 fn the_guide_to_adopting_prints_what_it_says() {
-    assert_eq!(follow(include_str!("../../docs/adopt.md")), 3);
+    assert_eq!(follow(include_str!("../../docs/adopt.md")), 2);
 }

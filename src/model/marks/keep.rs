@@ -1,19 +1,17 @@
 //! Applies marks to one write: what is generated stays as it is stored, and all else lands.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::certificates::{Authorities, Material};
 use super::checksums::starts_new_pods;
 use super::hashes::rehashed;
-use super::pairing::MIN_DISTINCTIVE_BYTES;
 use super::renewal::{Member, OtherNames, Renewal, SetHistory, renewal};
 use super::slots::{Span, spliced};
+use super::swaps::{IS_AMBIGUOUS, IS_UNREADABLE, Swaps};
 use super::text::{Encoding, each_field};
 use super::tokens::{Placed, Unplaced, place};
-use crate::base::json::folded_text;
 use crate::base::object::is_empty;
 use crate::fields::pattern::Shape;
 use crate::settings::marks::{Form, Generated, Mark, MarkPath, Marks};
@@ -61,11 +59,8 @@ pub struct Misfit {
 
 const HAS_ANOTHER_LENGTH: &str = "it has another length than the generated value";
 const LACKS_A_TOKEN: &str = "its text no longer has a place for the generated value that is stored";
-const IS_AMBIGUOUS: &str =
-    "its text has changed so that the generated value which is stored could go in more than one place";
 const HAS_OTHER_NAMES: &str = "its certificate has other names or uses, and shares its authority with other objects";
 const LACKS_ITS_ITEM: &str = "the list item that holds its generated value is gone";
-const IS_UNREADABLE: &str = "it is no longer the kind of value that its mark describes";
 
 pub fn keep(write: MarkedWrite<'_>) -> Result<Vec<Kept>, Misfit> {
     let shape = Shape::of(write.incoming);
@@ -82,10 +77,8 @@ pub fn keep(write: MarkedWrite<'_>) -> Result<Vec<Kept>, Misfit> {
                 || field.mark.password.as_ref().is_some_and(takes_a_new_value))
     };
 
-    let mut swaps = Swaps::default();
-    for field in fields.iter().filter(|field| is_released(field) && field.mark.is != Generated::Certificate) {
-        swaps.released.extend(field.generated_values());
-    }
+    let released = fields.iter().filter(|field| is_released(field) && field.mark.is != Generated::Certificate);
+    let mut swaps = Swaps::new(released.flat_map(MarkedField::generated_values).collect());
     let mut treatments = Vec::new();
     for field in fields.iter().filter(|field| field.stored != field.incoming) {
         let treatment = match (field.mark.is, field.stored, field.incoming) {
@@ -144,7 +137,7 @@ pub fn keep(write: MarkedWrite<'_>) -> Result<Vec<Kept>, Misfit> {
 fn new_uses(write: &MarkedWrite<'_>, shape: Shape, swaps: &Swaps) -> Result<Vec<Kept>, Misfit> {
     let marked: HashSet<&MarkPath> = write.marks.marks.iter().map(|mark| &mark.path).collect();
     let mut found = Vec::new();
-    if !swaps.by_start.is_empty() {
+    if !swaps.is_empty() {
         each_field(write.incoming, &mut |path, value| {
             let swapped =
                 if marked.contains(path) { Ok(None) } else { swaps.in_value(value, Encoding::at(shape, path)) };
@@ -340,59 +333,4 @@ fn indented_like(block: &[u8], like: &[u8]) -> Vec<u8> {
         like.split(|byte| *byte == b'\n').nth(1).map(|line| &line[..line.len() - line.trim_ascii_start().len()]);
     let lines: Vec<&[u8]> = block.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii_start).collect();
     lines.join(&[b"\n", indent.unwrap_or_default()].concat()[..])
-}
-
-/// The stored value for each new one. It goes wherever else the write has the new one.
-#[derive(Default)]
-struct Swaps {
-    by_start: HashMap<[u8; MIN_DISTINCTIVE_BYTES], Swap>,
-    released: HashSet<Vec<u8>>,
-}
-
-struct Swap {
-    new: Vec<u8>,
-    /// `None` if its places hold different values.
-    stored: Option<Vec<u8>>,
-}
-
-impl Swaps {
-    fn is_released(&self, value: &[u8]) -> bool {
-        value.len() >= MIN_DISTINCTIVE_BYTES && self.released.contains(value)
-    }
-
-    /// Random values do not begin alike. Keys and hashes do, and of those only the first is looked for.
-    fn add(&mut self, new: &[u8], stored: &[u8]) {
-        if new.len() < MIN_DISTINCTIVE_BYTES || new == stored {
-            return;
-        }
-        let encoded = [new, stored].map(|value| BASE64_STANDARD.encode(value).into_bytes());
-        for [new, stored] in [[new.to_vec(), stored.to_vec()], encoded] {
-            let Some(start) = new.first_chunk() else { continue };
-            let known = self.by_start.entry(*start).or_insert(Swap { new: new.clone(), stored: Some(stored.clone()) });
-            known.stored.take_if(|other| known.new == new && *other != stored);
-        }
-    }
-
-    /// `None` if the text has no new value.
-    fn in_text(&self, text: &[u8]) -> Result<Option<Vec<u8>>, &'static str> {
-        let (mut parts, mut at) = (Vec::new(), 0);
-        while let Some(start) = text.get(at..).and_then(<[u8]>::first_chunk).filter(|_| !self.by_start.is_empty()) {
-            let Some(swap) = self.by_start.get(start) else {
-                at += 1;
-                continue;
-            };
-            // Going on from where they differ keeps this linear, even for a value that repeats itself.
-            let shared = swap.new.iter().zip(&text[at..]).take_while(|(left, right)| left == right).count();
-            if shared == swap.new.len() {
-                parts.push((at..at + shared, swap.stored.as_ref().ok_or(IS_AMBIGUOUS)?));
-            }
-            at += shared;
-        }
-        Ok((!parts.is_empty()).then(|| spliced(text, parts)))
-    }
-
-    fn in_value(&self, value: &Value, encoding: Encoding) -> Result<Option<Value>, &'static str> {
-        let Some(text) = encoding.read(value).filter(|_| folded_text(value).is_none()) else { return Ok(None) };
-        self.in_text(&text)?.map(|text| encoding.write(text, value).ok_or(IS_UNREADABLE)).transpose()
-    }
 }

@@ -17,6 +17,7 @@ mod passwords;
 mod renewal;
 mod sets;
 mod slots;
+mod swaps;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -4,7 +4,9 @@
 //! an anchor, as are both ends. From each anchor we walk both ways for as long as the texts agree, and every token on the
 //! way claims what the stored text has in its place.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use ahash::AHashMap;
 
 use super::slots::{Alphabet, Span, overlaps, reads_like_a_word, slots};
 use crate::settings::marks::Form;
@@ -32,6 +34,11 @@ pub struct Ambiguous;
 
 /// The partner of each occurrence. They are in order, and do not overlap.
 pub fn pair(stored: &[u8], incoming: &[u8], tokens: &[Occurrence]) -> Result<Vec<Option<Span>>, Ambiguous> {
+    if differ_only_in(tokens, stored, incoming) {
+        let in_place =
+            |token: &Occurrence| Some(token.span.clone()).filter(|span| !is_placeholder(&stored[span.clone()]));
+        return Ok(tokens.iter().map(in_place).collect());
+    }
     let forms = [Form::Pem, Form::Bcrypt, Form::Line].into_iter();
     let forms = forms.filter(|form| tokens.iter().any(|token| token.form == *form));
     let stored_slots = forms.map(|form| (form, slots(stored, form, None))).collect();
@@ -57,11 +64,29 @@ pub fn pair(stored: &[u8], incoming: &[u8], tokens: &[Occurrence]) -> Result<Vec
         let is_alike = partner.len() == own.len()
             || tokens[token].form != Form::Word
             || (partner.len() >= MIN_DISTINCTIVE_BYTES && !reads_like_a_word(partner));
-        let is_placeholder = PLACEHOLDERS.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(partner));
         let rank = (is_one_sided, distances.into_iter().min()?);
-        (!is_placeholder && (!is_one_sided || (is_gone && is_alike))).then_some(Claim { rank, token, span: start..end })
+        (!is_placeholder(partner) && (!is_one_sided || (is_gone && is_alike))).then_some(Claim {
+            rank,
+            token,
+            span: start..end,
+        })
     });
     texts.settle(credible.collect())
+}
+
+/// As at each sync of an unchanged chart. Such texts need no aligning.
+fn differ_only_in(tokens: &[Occurrence], stored: &[u8], incoming: &[u8]) -> bool {
+    let is_a_word_there =
+        |token: &Occurrence| token.form == Form::Word && token.span.clone().all(|at| Alphabet::Plain.has(stored, at));
+    let starts = [0].into_iter().chain(tokens.iter().map(|token| token.span.end));
+    let ends = tokens.iter().map(|token| token.span.start).chain([incoming.len()]);
+    stored.len() == incoming.len()
+        && tokens.iter().all(is_a_word_there)
+        && starts.zip(ends).all(|(start, end)| stored.get(start..end) == incoming.get(start..end))
+}
+
+fn is_placeholder(word: &[u8]) -> bool {
+    PLACEHOLDERS.iter().any(|placeholder| placeholder.as_bytes().eq_ignore_ascii_case(word))
 }
 
 struct Claim {
@@ -115,9 +140,9 @@ struct Texts<'a> {
 }
 
 impl<'a> Texts<'a> {
-    fn words(&self) -> HashMap<&'a [u8], Appearances> {
+    fn words(&self) -> AHashMap<&'a [u8], Appearances> {
         let spans: Vec<Span> = self.tokens.iter().map(|token| token.span.clone()).collect();
-        let mut words: HashMap<&[u8], Appearances> = HashMap::new();
+        let mut words: AHashMap<&[u8], Appearances> = AHashMap::with_capacity(self.stored.len() / 16);
         for (side, text) in [self.stored, self.incoming].into_iter().enumerate() {
             for word in Alphabet::Plain.words(text).filter(|word| side == 0 || !overlaps(&spans, word)) {
                 let seen = words.entry(&text[word.clone()]).or_default();

@@ -34,7 +34,10 @@ impl Alphabet {
     }
 
     pub fn words(self, text: &[u8]) -> impl Iterator<Item = Span> {
-        let mut end = 0;
+        self.words_from(text, 0)
+    }
+
+    fn words_from(self, text: &[u8], mut end: usize) -> impl Iterator<Item = Span> {
         std::iter::from_fn(move || {
             let start = (end..text.len()).find(|at| self.has(text, *at))?;
             end = self.end_of_word(text, start);
@@ -56,7 +59,8 @@ pub fn slots(text: &[u8], form: Form, length: Option<usize>) -> Vec<Span> {
         (Form::Number, _) => Alphabet::Plain.words(text).filter(|word| is_number(&text[word.clone()])).collect(),
         (Form::Word, None) => Alphabet::Plain.words(text).collect(),
         (Form::Word, Some(length)) => {
-            let words = Alphabet::ALL.into_iter().flat_map(|alphabet| alphabet.words(text));
+            let in_a_run = |run: Span| Alphabet::ALL.map(|alphabet| alphabet.words_from(&text[..run.end], run.start));
+            let words = runs(text, length).flat_map(in_a_run).flatten();
             let uuids = (length == UUID_BYTES).then(|| uuids(text)).into_iter().flatten();
             words.filter(|word| word.len() == length).chain(uuids).collect()
         }
@@ -64,6 +68,20 @@ pub fn slots(text: &[u8], form: Form, length: Option<usize>) -> Vec<Span> {
     found.sort_unstable_by_key(|span| (span.start, span.end));
     found.dedup_by(|later, earlier| later.start < earlier.end);
     found
+}
+
+/// The stretches of at least `length` bytes that could be a word in some alphabet. Most of a text is skipped: a byte that
+/// belongs to no word rules out every start within `length` before it.
+fn runs(text: &[u8], length: usize) -> impl Iterator<Item = Span> {
+    let is_apart = |byte: &u8| !byte.is_ascii_alphanumeric() && !matches!(byte, b'+' | b'/' | b'-' | b'_');
+    let mut start: usize = 0;
+    std::iter::from_fn(move || {
+        while let Some(apart) = text.get(start..start.checked_add(length.max(1))?)?.iter().rposition(is_apart) {
+            start += apart + 1;
+        }
+        let end = start + text[start..].iter().take_while(|byte| !is_apart(byte)).count();
+        Some(std::mem::replace(&mut start, end)..end)
+    })
 }
 
 /// The span of `sorted` that holds the byte at `at`.

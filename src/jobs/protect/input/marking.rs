@@ -42,8 +42,10 @@ impl Marking {
     }
 
     pub fn in_a_write(self, stored: &Value, incoming: &Value) -> Self {
-        let (before, now) = (annotated(stored), annotated(incoming));
-        Self { brought: if now == before { Marks::default() } else { now }, before, ..self }
+        let is_the_same_text = stored.annotation(keys::GENERATED) == incoming.annotation(keys::GENERATED);
+        let before = annotated(stored);
+        let brought = (!is_the_same_text).then(|| annotated(incoming)).filter(|now| *now != before);
+        Self { brought: brought.unwrap_or_default(), before, ..self }
     }
 
     /// What has to be parsed. A kept token goes wherever else the spec has the new one.

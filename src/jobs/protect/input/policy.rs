@@ -123,19 +123,19 @@ fn settings_to_put_back(stored: &Value, incoming: &Value, by_hand: bool) -> Vec<
     if ends {
         return Vec::new();
     }
-    let (had_marks, has_marks) = (!annotated(stored).is_empty(), !annotated(incoming).is_empty());
-    let (stored, incoming) = (keys::getter(stored), keys::getter(incoming));
+    let has_marks = |object: &Value| !annotated(object).is_empty();
+    let says_nothing = |text: &str| Marks::parse(text).is_ok_and(|marks| marks.is_empty());
+    let ends_its_marks = || has_marks(stored) && keys::get(incoming, keys::GENERATED).is_some_and(says_nothing);
     let is_renders = |label: Option<&str>| label == Some(Mode::Generated.name());
-    let ends_its_marks = had_marks
-        && incoming(keys::GENERATED).is_some_and(|text| Marks::parse(text).is_ok_and(|marks| marks.is_empty()));
+    let (in_stored, in_incoming) = (keys::getter(stored), keys::getter(incoming));
     let needs_putting_back = |key: &&'static str| {
-        let Some(before) = stored(key) else { return false };
-        let now = incoming(key);
+        let now = in_incoming(key);
+        let Some(before) = in_stored(key).filter(|before| Some(*before) != now) else { return false };
         match *key {
             // The label that `render` adds displaces no other, and goes with its marks.
-            keys::PROTECT if has_marks && is_renders(now) && !by_hand => return now != Some(before),
-            keys::PROTECT if ends_its_marks && is_renders(Some(before)) => return false,
-            keys::GENERATED if Marks::parse(before).is_ok_and(|marks| marks.is_empty()) => return false,
+            keys::PROTECT if is_renders(now) && !by_hand && has_marks(incoming) => return true,
+            keys::PROTECT if is_renders(Some(before)) && ends_its_marks() => return false,
+            keys::GENERATED if says_nothing(before) => return false,
             _ => {}
         }
         // Not even by hand: the next re-apply would then count as a raise.
