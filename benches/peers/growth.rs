@@ -68,7 +68,7 @@ pub fn of_commands() {
 
 fn report(command: &str, size: usize, what: &str, [small, large]: [Duration; 2]) {
     let (name, growth) = (command.split(' ').next().unwrap(), large.div_duration_f64(small));
-    println!("{name:>7} on {size:>6} {what:<16} {small:>6.0?} to {large:>6.0?}: {growth:.1}x");
+    println!("{name:>7} on {size:>6} {what:<16} {:>4} to {:>5} ms: {growth:.1}x", small.as_millis(), large.as_millis());
 }
 
 /// The mean of `runs`.
@@ -158,7 +158,8 @@ fn keys(size: usize, word: &str) -> Vec<Value> {
 }
 
 fn random_names(size: usize, word: &str) -> Vec<Value> {
-    each(size, |index| config_map(&format!("app-{index}-{}", word.to_lowercase()), json!({"key": "value"})))
+    let name = |index| if index == 0 { "app".into() } else { format!("app-{index}-{}", word.to_lowercase()) };
+    each(size, |index| config_map(&name(index), json!({"key": "value"})))
 }
 
 fn lines(size: usize, word: &str) -> Vec<Value> {

@@ -179,8 +179,9 @@ pub fn known_by_its_patch(stored: &Value, incoming: &Value) -> Option<&'static s
 
 /// The value of the mark that a replicator has put on `object`.
 pub fn mirror_mark(object: &Value) -> Option<&str> {
+    let (annotations, labels) = (&object["metadata"]["annotations"], &object["metadata"]["labels"]);
     TOOLS.iter().find_map(|tool| match tool {
-        Mirrors(key) => object.annotation(key).or_else(|| object.label(key)),
+        Mirrors(key) => annotations[key].as_str().or_else(|| labels[key].as_str()),
         _ => None,
     })
 }

@@ -163,9 +163,12 @@ impl<'a> Texts<'a> {
     ) {
         let [mut in_stored, mut in_incoming] = from;
         let passed = self.tokens.partition_point(|token| token.span.end <= in_incoming);
-        let mut ahead =
-            (0..).map_while(|skipped| way.index(passed, skipped).filter(|at| *at < self.tokens.len())).peekable();
-        while in_incoming != limit {
+        let is_in_reach = |index: &usize| {
+            let span = self.tokens.get(*index).map(|token| &token.span);
+            span.is_some_and(|span| if way == Way::Forward { span.start < limit } else { span.end > limit })
+        };
+        let mut ahead = (0..).map_while(|skipped| way.index(passed, skipped).filter(is_in_reach)).peekable();
+        while ahead.peek().is_some() {
             if let Some(index) = ahead.next_if(|index| way.ends(&self.tokens[*index].span)[0] == in_incoming) {
                 let token = &self.tokens[index];
                 let Some(partner) = self.stored_value(way, in_stored, token) else { return };

@@ -122,10 +122,14 @@ impl Webhooks {
         }
     }
 
+    /// As after most reviews. Those then wait for nothing, and need no part of the memory budget.
+    pub(super) fn has_nothing_to_note(&self, Pending { task, record, .. }: &Pending) -> bool {
+        let CopyTask::Note(live) = task else { return false };
+        record.dry_run || self.copies.as_ref().is_none_or(|store| store.knows(live))
+    }
+
     async fn note(&self, verdict: Verdict, live: LiveObject, record: Record, caller: IpAddr) -> Verdict {
-        let Some(store) = self.copies.clone().filter(|store| !record.dry_run && !store.knows(&live)) else {
-            return verdict;
-        };
+        let Some(store) = self.copies.clone() else { return verdict };
         let (target, is_last) = (live.target.clone(), live.seen == crate::model::copy::Seen::ForTheLastTime);
         match self.off_this_thread(OPTIONAL_DEADLINE, async move { store.note(&live, caller).await }).await {
             Ok(missed) => self.tell_missed(verdict, missed, &record),

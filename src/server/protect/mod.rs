@@ -78,7 +78,7 @@ impl Webhooks {
             Call::Handover => review.operation == Operation::Delete,
         };
         if route.matched == Matched::Copy && review.operation != Operation::Create {
-            return Progress::Judged(if works { Verdict::of_unprotected(&review) } else { Response::allow().into() });
+            return self.judged(if works { Verdict::of_unprotected(&review) } else { Response::allow().into() });
         }
         let wants_copy = works
             && match review.operation {
@@ -116,7 +116,12 @@ impl Webhooks {
             Call::Work | Call::Check => protect::check(review, context, Approval::Required),
         };
         verdict.member.take_if(|note| membership.is_some_and(|membership| membership.already_says(&note.authorities)));
-        Progress::Judged(verdict.with_warnings(facts.and_then(|facts| facts.warning.clone())))
+        self.judged(verdict.with_warnings(facts.and_then(|facts| facts.warning.clone())))
+    }
+
+    fn judged(&self, mut verdict: Verdict) -> Progress {
+        verdict.pending.take_if(|pending| self.has_nothing_to_note(pending));
+        Progress::Judged(verdict)
     }
 
     /// A label wins over a Protection, unless it is being removed or is the one that `render` adds. Marks apply anyway.

@@ -142,14 +142,14 @@ impl<'a> Change<'a> {
             _ => (now, Policy::for_write(before, now, may_drop_settings, assigned.as_deref())),
         };
         let policy = policy.ok_or_else(|| Box::new(Response::allow()))?;
+        let noted = if kind == Kind::Restore { carried } else { keys::get(before, keys::LEDGER) };
+        let (ledger, shape) = (noted.and_then(Ledger::parse), Shape::of(subject));
+        let approves_this = |ledger: &Ledger| ledger.approves.as_deref() == Some(before.resource_version());
         let approves = match kind {
-            Kind::Update => {
-                carried.and_then(Ledger::parse).and_then(|it| it.approves).as_deref() == Some(before.resource_version())
-            }
+            Kind::Update if carried == noted => ledger.as_ref().is_some_and(approves_this),
+            Kind::Update => carried.and_then(Ledger::parse).as_ref().is_some_and(approves_this),
             _ => carried.is_some(),
         };
-        let ledger = if kind == Kind::Restore { carried } else { keys::get(stored.parsed(), keys::LEDGER) };
-        let (ledger, shape) = (ledger.and_then(Ledger::parse), Shape::of(subject));
 
         let wanted = wanted_parts(subject, &policy, ledger.as_ref(), stored.is_dense() || incoming.is_dense());
         let is_unread = match stored.open(&wanted).and_then(|()| incoming.open(&wanted)) {
