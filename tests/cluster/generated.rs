@@ -207,6 +207,8 @@ fn an_unlock_shows_as_a_difference_until_it_has_rotated_the_value_once() {
     let marks = |secret: Value| secret["metadata"]["annotations"]["holdfast.dev/generated"].clone();
     let as_rendered = marks(chart.ns.get("secret/license"));
     chart.ns.holdfast("unlock secret/license:password").ok();
+    chart.renders.set(0);
+    assert_says(&chart.sync(&chart.render("info")).ok().stderr, &["data.password is unlocked, but", "hard-refresh"]);
     assert_ne!(marks(chart.ns.get("secret/license")), as_rendered);
     for _ in 0..2 {
         chart.sync(&chart.render("info")).ok();

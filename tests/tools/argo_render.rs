@@ -145,7 +145,9 @@ fn respect_ignore_differences_is_named_when_it_would_lose_a_change() {
 fn after_unlock_the_next_sync_rotates_just_that_value() {
     let application = installed(automated(&[]), json!({}));
     let first = state(&application);
-    application.ns.admin().holdfast("unlock secret/admin:password").ok();
+    // Until then, Argo CD has the very render in its cache that the password came from.
+    application.assert_settled();
+    assert_says(&application.ns.admin().holdfast("unlock secret/admin:password").ok().stdout, &["hard-refresh"]);
     eventually("the new password", || state(&application).password != first.password);
     let rotated = State { password: state(&application).password, replica_sets: 2, ..first };
     application.sync();

@@ -77,6 +77,10 @@ pub async fn run(args: &Args, client: &Client) -> Result<Outcome> {
             });
         }
     }
+    if args.output.is_text() && unlocks.iter().any(Unlock::is_rendered_by_argo_cd) {
+        let _ =
+            output::line("Argo CD may have cached the render that made this value, so hard-refresh the Application");
+    }
     let is_done = !args.wait || waiting::until_rotated(client, &unlocks, deadline, &args.output).await?;
     if !args.output.is_text() {
         args.output.print(&json!({"items": unlocks, "dryRun": args.dry_run, "rotated": args.wait && is_done}))?;
@@ -127,6 +131,11 @@ impl<'a> Unlock<'a> {
             self.arguments()
         );
         Ok(())
+    }
+
+    fn is_rendered_by_argo_cd(&self) -> bool {
+        let is_tracked = self.before.annotation("argocd.argoproj.io/tracking-id").is_some();
+        is_tracked && keys::get(&self.before, keys::GENERATED).is_some()
     }
 
     /// The object, for a command to paste.

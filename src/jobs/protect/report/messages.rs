@@ -95,10 +95,27 @@ pub fn remarks(plan: &Plan<'_>) -> Vec<String> {
         let saved = change.stored.api_version();
         remarks.push(format!("the copy was saved as {saved}; check that {version} has the restored fields"));
     }
+    remarks.extend(still_unlocked(plan));
     remarks.extend(change.passed_by.map(|reason| passed_by(change, reason)));
     remarks.extend(policy.advice(&change.incoming));
     remarks.extend(keys::strays(&change.incoming).into_iter().map(|stray| stray.message));
     remarks
+}
+
+/// A tool that caches its render may send the very one that the stored value came from.
+fn still_unlocked(plan: &Plan<'_>) -> Option<String> {
+    let is_sent_again = |planned: &&FieldPlan<'_>| {
+        let is_unlocked = planned.marked.is_some() && plan.history.unlock_of(&planned.field).is_some();
+        is_unlocked && planned.ruling == Ruling::Unchanged && plan.writer.role != Role::Filler
+    };
+    let fields: Vec<&FieldPlan<'_>> = plan.fields.iter().filter(is_sent_again).collect();
+    (!fields.is_empty()).then(|| {
+        format!(
+            "{} is unlocked, but this write brings the stored value again. Render the chart anew; in Argo CD, hard-refresh \
+             the Application",
+            listed(names(&fields))
+        )
+    })
 }
 
 fn passed_by(change: &Change<'_>, reason: PassedBy) -> String {
