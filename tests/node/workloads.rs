@@ -79,7 +79,7 @@ fn audit_reads_every_replica_and_previous_containers(node: &Plane) {
     (0..3).for_each(|_| drop(ns.apply(&placeholder("filled")).ok()));
     eventually("three records", || ns.holdfast("audit -o json").ok().json()["items"][0]["count"] == 3);
     let mut follower = ns
-        .command(BINARY, "audit --follow --action deleted")
+        .command(BINARY, "audit --follow --action saved")
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .spawn()
@@ -93,7 +93,7 @@ fn audit_reads_every_replica_and_previous_containers(node: &Plane) {
     ns.kubectl("delete secret/license").ok();
     assert_says(
         &BufReader::new(follower.stdout.take().unwrap()).lines().nth(1).unwrap().unwrap(),
-        &["deleted", "data.license"],
+        &["saved", "data.license"],
     );
     follower.kill().unwrap();
     follower.wait().unwrap();
