@@ -31,7 +31,7 @@ pub fn read<State: Default>(
     on_event: impl Fn(&mut State, Event<'_>, usize) -> Result<(), Broken>,
 ) -> Result<State, Broken> {
     refuse_control_characters(text)?;
-    let (mut source, mut repairs) = (Source::new(text), 0);
+    let (mut source, mut repairs) = (Repairable::new(text), 0);
     loop {
         let mut state = State::default();
         match source.parse(|event, line| on_event(&mut state, event, line))? {
@@ -52,14 +52,14 @@ fn refuse_control_characters(text: &str) -> Result<(), Broken> {
     Err(Broken { line: text[..at].matches('\n').count() + 1, problem })
 }
 
-struct Source {
+struct Repairable {
     text: String,
     /// To kubectl, the last items of `[-f, -]` and `[a:]` are text. They are to the parser too once this character is
     /// put after them, and it is taken out of each scalar again.
     filler: Option<char>,
 }
 
-impl Source {
+impl Repairable {
     fn new(text: &str) -> Self {
         // Files joined by `cat` keep their byte order marks.
         let mut text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
