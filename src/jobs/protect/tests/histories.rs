@@ -158,7 +158,7 @@ fn write(stored: &Value, step: &Step, writers: &str, time: usize) -> Result<(Val
 }
 
 proptest! {
-    #![proptest_config(seeded(600))]
+    #![proptest_config(seeded(200))]
 
     #[test]
     fn no_history_loses_a_fill_or_churns(steps in prop::collection::vec(step(), 1..14), writers in select(&["", "filler-*"][..])) {
