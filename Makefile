@@ -5,7 +5,7 @@ ON_A_NODE := $(ONE_NODE) $(TARGET)/images
 # Most tests wait for a server, so more of them than there are cores can run at once.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: demo playground test test-tools test-install test-node test-upgrade bench bench-node bench-limit fuzz lint manifests reference images
+.PHONY: demo playground test soak test-tools test-install test-node test-upgrade bench bench-node bench-limit fuzz lint manifests reference images
 .PHONY: dist binaries package check-macos test-dist
 
 demo:
@@ -19,6 +19,9 @@ playground:
 # ARGS narrows the run, as in: make test ARGS='--test cluster helm'
 test:
 	scripts/with-tools $(CONTROL_PLANE) helm3 helm4 flux prometheus -- cargo test --locked $(ARGS)
+
+soak:
+	SOAK_LENGTH=4 $(MAKE) test ARGS='--test soak -- --nocapture'
 
 test-tools:
 	scripts/with-tools $(CONTROL_PLANE) helm3 helm4 argocd redis-server tofu ansible-playbook helmfile -- \

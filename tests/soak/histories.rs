@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use crate::relay::Relay;
 use crate::support::*;
 
-const OBJECTS: usize = 120;
+const OBJECTS: usize = 40;
 /// Each adds at most two versions, and a history holds ten.
 const STEPS: usize = 4;
 const SECRETS: &str = "/api/v1/namespaces/{ns}/secrets";
@@ -191,10 +191,10 @@ fn every_value_is_in_its_object_or_in_its_history() {
     let (watcher, version) =
         (writers.filler.clone(), writers.filler.get(SECRETS)["metadata"]["resourceVersion"].clone());
     let stored = std::thread::spawn(move || record_values(&watcher, version.as_str().unwrap().into()));
-    let next = AtomicUsize::new(0);
+    let (next, objects) = (AtomicUsize::new(0), OBJECTS * crate::length());
     let work = || {
-        for index in std::iter::repeat_with(|| next.fetch_add(1, SeqCst)).take_while(|index| *index < OBJECTS) {
-            if index == OBJECTS / 2 {
+        for index in std::iter::repeat_with(|| next.fetch_add(1, SeqCst)).take_while(|index| *index < objects) {
+            if index == objects / 2 {
                 network.go_silent();
             }
             let setup =
@@ -216,7 +216,7 @@ fn every_value_is_in_its_object_or_in_its_history() {
     }
     let stored = stored.join().unwrap();
     let lost: Vec<_> = stored.iter().filter(|(name, value)| !left[name].contains(value)).collect();
-    assert!(lost.is_empty() && stored.len() > OBJECTS, "of {} values, these are lost: {lost:?}", stored.len());
+    assert!(lost.is_empty() && stored.len() > objects, "of {} values, these are lost: {lost:?}", stored.len());
     let audit: Vec<Value> = replicas.iter().flat_map(|replica| replica.audit(&ns.name)).collect();
     let missed = audit.iter().filter(|record| record["action"] == "deleted").count();
     println!("{} values in {} versions; {missed} creates missed their copy and said so", stored.len(), copies.len());

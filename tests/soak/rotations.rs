@@ -1,12 +1,13 @@
 //! Deployers, fillers and a deleter race over two replicas that are killed and restarted.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use crate::relay::Relay;
 use crate::support::*;
 
-const WRITES: usize = 10_000;
+const WRITES: usize = 2500;
+const KILLS: usize = 6;
 const SECRETS: usize = 4;
 /// One more, which is deleted and created again.
 const RECREATED: usize = SECRETS;
@@ -118,13 +119,13 @@ fn no_value_is_lost_and_no_rotation_dropped() {
     let history = std::thread::spawn(move || record_history(&watcher, version));
 
     let (started, passed, turns) = (Instant::now(), AtomicUsize::new(0), AtomicUsize::new(0));
-    let goes_on = || passed.load(SeqCst) < WRITES && started.elapsed() < DEADLINE;
+    let (mut restarts, is_done) = (0, AtomicBool::new(false));
+    let goes_on = || !is_done.load(SeqCst) && started.elapsed() < DEADLINE;
     let count = |status: u16| {
         assert!([200, 403, 409, 500].contains(&status), "a write ended in {status}");
         passed.fetch_add(usize::from(status == 200), SeqCst);
         status == 200
     };
-    let mut restarts = 0;
     let (acknowledged, recreations) = std::thread::scope(|scope| {
         let recreations = scope.spawn(|| recreate(&deployer, &filler, goes_on));
         for _ in 0..4 {
@@ -150,14 +151,15 @@ fn no_value_is_lost_and_no_rotation_dropped() {
             victims.iter_mut().for_each(Server::kill);
             victims.iter_mut().for_each(Server::start);
             restarts += 1;
+            let is_long_enough = passed.load(SeqCst) >= WRITES * crate::length() && restarts >= KILLS;
+            is_done.store(is_long_enough && crossings(&replicas, &ns.name) > 0, SeqCst);
         }
         (rotations.join().unwrap(), recreations.join().unwrap())
     });
     ns.apply(&plain_secret().named("end")).ok();
 
-    assert!(passed.load(SeqCst) >= WRITES && restarts >= 5);
+    assert!(is_done.load(SeqCst));
     let crossings = crossings(&replicas, &ns.name);
-    assert!(crossings > 0);
     for (values, last) in history.join().unwrap().iter().zip(acknowledged.into_iter().chain([recreations])) {
         let expected: Vec<String> = (1..=last).map(|generation| generation.to_string()).collect();
         assert!(last > 10);
