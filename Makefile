@@ -16,6 +16,9 @@ playground:
 	cargo build --locked
 	scripts/with-tools $(CONTROL_PLANE) helm4 -- scripts/playground $(TARGET)/debug/holdfast
 
+# Kubernetes and its clients are in Go, and spend a quarter of their time here on collecting garbage.
+test test-tools: export GOGC := 400
+
 # ARGS narrows the run, as in: make test ARGS='--test cluster helm'
 test:
 	scripts/with-tools $(CONTROL_PLANE) helm3 helm4 flux prometheus -- cargo test --locked $(ARGS)
