@@ -111,7 +111,7 @@ pub fn copies() -> Vec<Costly> {
         review.to_string()
     };
     let delete = review(json!({"operation": "DELETE", "oldObject": kept})).replace("\"ITEMS\"", &densest(1));
-    let create = review(json!({"operation": "CREATE", "object": kept}));
+    let create = review(json!({"operation": "CREATE", "object": kept.setting("ledger", "")}));
     vec![
         Costly { name: "densest, saved as a copy", route: "/mutate/protect", body: delete, says: "saved a copy" },
         Costly { name: "densest, back from its copy", route: "/mutate/protect", body: create, says: "restored" },
