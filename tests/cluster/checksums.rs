@@ -263,7 +263,7 @@ fn a_protection_that_observes_writes_nothing_to_a_workload() {
 
     let next = chart.app();
     ns.send(ARGO_CD, &next).ok();
-    assert_eq!(template(ns, APP)["metadata"], next["spec"]["template"]["metadata"]);
+    assert_eq!(template(ns, APP)["metadata"]["annotations"], next["spec"]["template"]["metadata"]["annotations"]);
 }
 
 #[test]

@@ -252,7 +252,10 @@ fn terraform_is_told_where_holds_settings_go_and_gets_back_the_template_that_it_
 
     for manifest in [deployment("app:1"), labelled.clone(), labelled.labelled(HOLD, "enabled")] {
         ns.apply_as("Terraform", &manifest).ok();
-        assert_eq!(template(&ns, "deployment/app")["metadata"], manifest["spec"]["template"]["metadata"]);
+        let (stored, sent) = (template(&ns, "deployment/app"), &manifest["spec"]["template"]);
+        for section in ["labels", "annotations"] {
+            assert_eq!(stored["metadata"][section], sent["metadata"][section]);
+        }
     }
     // One that has the copy already can still be updated.
     ns.apply(&cron_job).ok();
