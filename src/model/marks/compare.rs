@@ -101,7 +101,8 @@ fn differences(first: &[u8], other: &[u8]) -> Option<Vec<Difference>> {
         let (form, spans) = match token {
             Some(token) => token,
             None => {
-                let spans = rest_of_line(texts, at)?;
+                // Lines that have ended already cannot explain a difference, and the walk would never get past it.
+                let spans = rest_of_line(texts, at).filter(|spans| spans[0].end > at[0] || spans[1].end > at[1])?;
                 while found.pop_if(|(_, earlier)| earlier[0].end > spans[0].start).is_some() {}
                 (Form::Line, spans)
             }
