@@ -18,7 +18,6 @@ use crate::base::text::{clipped, printable};
 pub const NOTHING: &str = r#"{"v":1}"#;
 
 const VERSION: u32 = 1;
-const OTHER_VERSION: &str = "its format is not \"v\": 1, the one that this holdfast reads";
 pub const MAX_MARKS: usize = 500;
 pub const MAX_TOKENS: usize = 500;
 /// Each form and length of token costs a pass over the text.
@@ -143,15 +142,14 @@ impl Marks {
     pub fn parse(text: &str) -> Result<Self, String> {
         let Written { v, marks } = serde_json::from_str(text).map_err(|error| why_unreadable(text, &error))?;
         if v != VERSION {
-            return Err(OTHER_VERSION.into());
+            return Err(other_version());
         }
         if marks.len() > MAX_MARKS {
             return Err(format!("it has more than {MAX_MARKS} marks"));
         }
         let mut paths = HashSet::new();
         for mark in &marks {
-            let is_repeated = marks.len() > 1 && !paths.insert(&mark.path);
-            let checked = if is_repeated { Err("the field is marked twice") } else { mark.check() };
+            let checked = if paths.insert(&mark.path) { mark.check() } else { Err("the field is marked twice") };
             checked.map_err(|reason| in_the_mark_of(&mark.path, reason))?;
         }
         Ok(Self { marks })
@@ -201,7 +199,7 @@ impl Marks {
 fn why_unreadable(text: &str, error: &serde_json::Error) -> String {
     let Ok(written) = text.parse::<Value>() else { return "it is not JSON".into() };
     if written["v"] != VERSION {
-        return OTHER_VERSION.into();
+        return other_version();
     }
     let mut marks = written["marks"].items().iter().enumerate();
     let Some((index, mark, error)) = marks.find_map(|(at, mark)| Some((at, mark, Mark::deserialize(mark).err()?)))
@@ -212,6 +210,10 @@ fn why_unreadable(text: &str, error: &serde_json::Error) -> String {
         Ok(path) => in_the_mark_of(&path, &shown(&error)),
         Err(_) => format!("in marks[{index}], {}", shown(&error)),
     }
+}
+
+fn other_version() -> String {
+    format!("its format is not \"v\": {VERSION}, the one that this holdfast reads")
 }
 
 fn in_the_mark_of(path: &MarkPath, reason: &str) -> String {
