@@ -263,7 +263,10 @@ fn a_protection_that_observes_writes_nothing_to_a_workload() {
 
     let next = chart.app();
     ns.send(ARGO_CD, &next).ok();
-    assert_eq!(template(ns, APP)["metadata"]["annotations"], next["spec"]["template"]["metadata"]["annotations"]);
+    let (stored, sent) = (template(ns, APP), &next["spec"]["template"]);
+    for section in ["labels", "annotations"] {
+        assert_eq!(stored["metadata"][section], sent["metadata"][section]);
+    }
 }
 
 #[test]
