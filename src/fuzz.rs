@@ -5,10 +5,9 @@ use std::io::Write;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use serde_json::{Value, json};
 
 use crate::admission::Review;
-use crate::base::json::{Parts, Wanted, unfolded_text};
+use crate::base::json::{self, Value, json};
 use crate::base::object;
 use crate::fields::managed::Deployers;
 use crate::jobs::protect::{self, Context};
@@ -40,7 +39,7 @@ pub fn run(parser: &str, input: &[u8]) {
         "reload-record" => return reload::fuzz(&text),
         "helm-release" => return helm_release(input),
         "renders" => return renders(input),
-        "parts" => return parts(&text),
+        "json" => return tree(&text),
         "fields" => set_in(&["object", "oldObject"], &keys::path(keys::FIELDS), text.into()),
         "marks" => {
             set_in(&["object"], &keys::path(keys::GENERATED), text.into());
@@ -107,14 +106,12 @@ pub fn gzipped(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap_or_default()
 }
 
-/// The first line is a path, and the rest an object. However it is folded, it must unfold to the same.
-fn parts(text: &str) {
-    let Some((path, Ok(object))) = text.split_once('\n').map(|(path, json)| (path, json.parse::<Value>())) else {
-        return;
-    };
-    let wanted = vec![Wanted::new(&[], 0), Wanted::new(&path.split('/').collect::<Vec<_>>(), path.len() % 3)];
-    let folded = Parts::new(wanted).read(&object.to_string());
-    assert_eq!(folded.map(|folded| unfolded_text(&folded)), Ok(object.to_string()));
+/// Our tree must read and write a text as `serde_json`'s does.
+fn tree(text: &str) {
+    // `serde_json` takes such a key for one of its own.
+    if let (Ok(expected), false) = (text.parse::<serde_json::Value>(), text.contains("$serde_json")) {
+        assert_eq!(json::parse_sharing(&text.into()).ok().map(|ours| ours.to_string()), Some(expected.to_string()));
+    }
 }
 
 fn seed() -> Value {
@@ -123,19 +120,18 @@ fn seed() -> Value {
 
 fn judge(body: &[u8]) {
     let Ok(review) = Review::parse(body) else { return };
-    let mut object = review.object.clone();
+    let object = review.object.clone();
     needs::of(&object, &hold::Settings::layered(&[&object]));
     defer::validate(&review);
-    let Ok(review) = Review::parse_lazily(body) else { return };
     let deployers = Deployers::default();
     let context = Context::of(&deployers);
     protect::check(review.clone(), context, protect::Approval::Required);
     let answer = serde_json::from_slice::<Value>(&protect::work(review, context).response.into_body(""));
     assert!(answer.is_ok(), "the answer is not JSON");
     let Some(patch) = answer.iter().find_map(|answer| answer["response"]["patch"].as_str()) else { return };
-    let patch =
-        BASE64_STANDARD.decode(patch).ok().and_then(|bytes| object::parse(&String::from_utf8(bytes).ok()?).ok());
-    let patch = patch.and_then(|patch| serde_json::from_value::<json_patch::Patch>(patch).ok());
+    let patch = BASE64_STANDARD.decode(patch).ok().and_then(|bytes| json::parse(&String::from_utf8(bytes).ok()?).ok());
+    let patch = patch.and_then(|patch| patch.to_typed::<json_patch::Patch>().ok());
+    let mut object = serde_json::to_value(object).unwrap_or_default();
     assert!(patch.is_some(), "the patch does not parse");
     assert!(patch.is_some_and(|patch| json_patch::patch(&mut object, &patch).is_ok()), "the patch does not apply");
 }

@@ -2,21 +2,12 @@
 
 use json_patch::jsonptr::PointerBuf;
 use serde::Serialize;
-use serde_json::{Map, Value};
 
-use crate::base::json::{folded_text, unfold};
-use crate::fields::Draft;
+use crate::base::json::{Map, Value};
 
 #[derive(Default)]
 pub struct Patch {
     operations: Vec<u8>,
-}
-
-impl Draft<'_> {
-    pub fn patch(&self) -> Patch {
-        let (incoming, sections) = self.edits();
-        Patch::overlay(incoming, sections)
-    }
 }
 
 impl Patch {
@@ -25,13 +16,6 @@ impl Patch {
     pub fn between(before: &Value, after: &Value) -> Self {
         let mut patch = Self::default();
         patch.compare(&mut Vec::new(), before, after);
-        patch
-    }
-
-    /// Gives `before` these top-level values, and leaves its others alone.
-    pub fn overlay(before: &Value, sections: &Map<String, Value>) -> Self {
-        let mut patch = Self::default();
-        patch.set_each(&mut Vec::new(), before, sections);
         patch
     }
 
@@ -47,38 +31,30 @@ impl Patch {
             return None;
         }
         self.operations.push(b']');
-        Some(unfold(self.operations))
+        Some(self.operations)
     }
 
     fn compare<'a>(&mut self, path: &mut Vec<&'a str>, before: &'a Value, after: &'a Value) {
         match (before, after) {
-            (Value::Object(old), Value::Object(after)) => {
-                let in_both = self.set_each(path, before, after);
-                for key in old.keys().filter(|key| in_both < old.len() && !after.contains_key(*key)) {
-                    self.open("remove", &[path, &[key.as_str()][..]].concat(), 0);
-                    self.operations.push(b'}');
+            (Value::Object(before), Value::Object(after)) => self.compare_maps(path, before, after),
+            _ if before == after => {}
+            // A kept value is most of a patch, and the serialiser would look at it byte by byte.
+            (_, Value::String(text)) if needs_no_escaping(text) => {
+                self.open("add", path, text.len());
+                for piece in [r#","value":""#, text, r#""}"#] {
+                    self.operations.extend_from_slice(piece.as_bytes());
                 }
             }
-            _ if before == after => {}
-            (_, fold) if let Some(json) = folded_text(fold) => self.add_text(path, &[json]),
-            // A kept value is most of a patch, and the serialiser would look at it byte by byte.
-            (_, Value::String(text)) if needs_no_escaping(text) => self.add_text(path, &["\"", text, "\""]),
             _ => self.add(path, after),
         }
     }
 
-    /// Like `add`, for a value that is JSON already, in pieces.
-    fn add_text(&mut self, path: &[&str], pieces: &[&str]) {
-        self.open("add", path, pieces.iter().map(|piece| piece.len()).sum());
-        for piece in [r#","value":"#].iter().chain(pieces).chain(&["}"]) {
-            self.operations.extend_from_slice(piece.as_bytes());
+    fn compare_maps<'a>(&mut self, path: &mut Vec<&'a str>, before: &'a Map, after: &'a Map) {
+        if before.is_clone_of(after) {
+            return;
         }
-    }
-
-    /// Returns how many of the keys `before` has too.
-    fn set_each<'a>(&mut self, path: &mut Vec<&'a str>, before: &'a Value, after: &'a Map<String, Value>) -> usize {
         let mut in_both = 0;
-        for (key, value) in after {
+        for (key, value) in after.iter() {
             path.push(key);
             match before.get(key).inspect(|_| in_both += 1) {
                 Some(old) => self.compare(path, old, value),
@@ -86,7 +62,10 @@ impl Patch {
             }
             path.pop();
         }
-        in_both
+        for key in before.keys().filter(|key| in_both < before.len() && !after.contains_key(key)) {
+            self.open("remove", &[path, &[key][..]].concat(), 0);
+            self.operations.push(b'}');
+        }
     }
 
     fn open(&mut self, operation: &str, path: &[&str], value_bytes: usize) {
@@ -109,12 +88,11 @@ fn needs_no_escaping(text: &str) -> bool {
 
 #[test]
 fn any_text_survives_a_patch() {
+    use crate::base::json::json;
+    use crate::base::json::tests::patched;
+
     for text in ["YQ==", "é\u{7f}", "a\"b", "a\\b", "a\nb"] {
-        let (mut before, after) =
-            (serde_json::json!({"a/\"": "", "~gone": 1}), serde_json::json!({"a/\"": text, "new": [text]}));
-        let patch: json_patch::Patch =
-            serde_json::from_slice(&Patch::between(&before, &after).into_json().unwrap()).unwrap();
-        json_patch::patch(&mut before, &patch).unwrap();
-        assert_eq!(before, after);
+        let (before, after) = (json!({"a/\"": "", "~gone": 1}), json!({"a/\"": text, "new": [text]}));
+        assert_eq!(patched(&before, &Patch::between(&before, &after).into_json().unwrap()), after);
     }
 }

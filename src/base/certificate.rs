@@ -4,9 +4,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use serde_json::Value;
 use x509_parser::error::X509Error;
 
+use crate::base::json::Value;
 use crate::base::object::Object;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,7 +1,8 @@
 //! Reads and edits Kubernetes objects as raw JSON, so that fields we don't know survive and no shape can panic.
 
 use jiff::Timestamp;
-use serde_json::{Map, Value};
+
+use crate::base::json::{Map, Value};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -14,11 +15,11 @@ pub trait Object {
     }
 
     fn items(&self) -> &[Value] {
-        self.json().as_array().map_or(&[], Vec::as_slice)
+        self.json().as_array().unwrap_or_default()
     }
 
-    fn entries(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.json().as_object().into_iter().flatten()
+    fn entries(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.json().as_object().into_iter().flat_map(Map::iter)
     }
 
     fn at(&self, path: &[&str]) -> &Value {
@@ -119,13 +120,6 @@ pub fn qualified_reference(group: &str, kind: &str, name: &str) -> String {
     if is_common(group) { format!("{kind}/{name}") } else { format!("{kind}.{group}/{name}") }
 }
 
-/// Parses an API server's answer, which may be nested far deeper than the parser's default limit of 128.
-pub fn parse(text: &str) -> serde_json::Result<Value> {
-    let mut parser = serde_json::Deserializer::from_str(text);
-    parser.disable_recursion_limit();
-    serde::Deserialize::deserialize(&mut parser)
-}
-
 /// As the API server writes a time: in whole seconds.
 pub fn time_text(time: Timestamp) -> String {
     time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
@@ -140,19 +134,21 @@ pub fn is_empty(value: Option<&Value>) -> bool {
     }
 }
 
-/// The child at `key`, created as null if absent. A parent that is no map becomes one.
-pub fn child_mut<'v>(parent: &'v mut Value, key: &str) -> &'v mut Value {
-    if !parent.is_object() {
-        *parent = Value::Object(Map::new());
-    }
-    &mut parent[key]
+/// `None` if nothing is there.
+pub fn at_mut<'v>(object: &'v mut Value, path: &[&str]) -> Option<&'v mut Value> {
+    path.iter().try_fold(object, |parent, key| parent.get_mut(key))
+}
+
+/// The items of the list at `path`, if there is one.
+pub fn items_at_mut<'v>(object: &'v mut Value, path: &[&str]) -> &'v mut [Value] {
+    at_mut(object, path).map(Value::items_mut).unwrap_or_default()
 }
 
 pub fn set(object: &mut Value, path: &[&str], value: Value) {
-    *path.iter().fold(object, |parent, key| child_mut(parent, key)) = value;
+    *path.iter().fold(object, |parent, key| &mut parent[key]) = value;
 }
 
 pub fn remove(object: &mut Value, path: &[&str]) -> Option<Value> {
     let (last, parents) = path.split_last()?;
-    parents.iter().try_fold(object, |parent, key| parent.get_mut(*key))?.as_object_mut()?.remove(*last)
+    at_mut(object, parents)?.as_object_mut()?.remove(last)
 }

@@ -4,9 +4,9 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde_json::json;
 
 use super::output::{self, Outcome, Output, Tone};
+use crate::base::json::json;
 use crate::base::text::counted;
 use crate::jobs::check::{self, Assumption, Checked, Located, Severity};
 use crate::manifest::{self, Document};

@@ -1,7 +1,6 @@
 //! The fields that a key on the command line means.
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::fields::pattern::{self, Shape};
 use crate::fields::{Pair, resolve};
 

@@ -25,7 +25,7 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::base::json::STACK_BYTES;
+use crate::base::json::limits::STACK_BYTES;
 use crate::server;
 use crate::services::renderer::FailedRun;
 use connection::Connection;

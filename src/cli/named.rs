@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result};
 use kube::Client;
-use serde_json::Value;
 
 use super::targets::{kind_named, readings, split_reference};
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::base::text::quoted;

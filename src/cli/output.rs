@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use console::{Style, measure_text_width};
 use serde::Serialize;
 
+use crate::base::json::Value;
 use crate::base::text::{printable, with_unicode_escapes};
 use crate::manifest;
 
@@ -35,7 +36,7 @@ impl Output {
     /// The result for a program to read: YAML if that was asked for, and otherwise JSON.
     pub fn print(&self, result: &impl Serialize) -> anyhow::Result<()> {
         match self.output {
-            Format::Yaml => io::stdout().write_all(manifest::to_yaml(&serde_json::to_value(result)?)?.as_bytes())?,
+            Format::Yaml => io::stdout().write_all(manifest::to_yaml(&Value::of(result)?)?.as_bytes())?,
             Format::Json | Format::Text => json(result)?,
         }
         Ok(())

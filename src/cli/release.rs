@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 use kube::Client;
-use serde_json::json;
 
 use super::output::{self, Outcome, Output};
+use crate::base::json::json;
 use crate::base::kind::is_possible_name;
 use crate::base::text::quoted;
 use crate::cluster::watch::Key;

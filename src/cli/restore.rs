@@ -2,15 +2,14 @@
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::Client;
-use serde_json::{Map, Value};
 
 use super::copies::{NEEDS_RIGHTS, copy_api, no_copy_of};
 use super::field_names::{all_of, choose};
 use super::named::Named;
 use super::output::{self, Outcome};
 use super::targets::with_slashes;
-use crate::base::json::unfolded_text;
-use crate::base::object::{self, Object};
+use crate::base::json::{Map, Value};
+use crate::base::object::Object;
 use crate::base::text::{counted, listed, quoted};
 use crate::cluster::discovery::Catalog;
 use crate::fields::managed::RESTORE_MANAGER;
@@ -102,7 +101,7 @@ async fn read_history(api: &CopyApi, source: &Target, args: &Args) -> Result<Vec
         let version = api.get(version.name()).await.context(NEEDS_RIGHTS)?;
         let version = version.filter(|version| version.header().is_ok_and(|now| now.saved == header.saved));
         let copy = version.context("the history has just changed; try again")?.open().with_context(unusable)?;
-        history.push(Copy { object: object::parse(&unfolded_text(&copy.object)).with_context(unusable)?, ..copy });
+        history.push(copy);
     }
     Ok(history)
 }
@@ -168,11 +167,7 @@ fn merge_patch(before: &Value, after: &Value) -> Value {
     if !before.is_object() || !after.is_object() {
         return after.clone();
     }
-    let removed =
-        before.entries().filter(|(key, _)| after.get(key).is_none()).map(|(key, _)| (key.clone(), Value::Null));
+    let removed = before.entries().filter(|(key, _)| after.get(key).is_none()).map(|(key, _)| (key, Value::Null));
     let changed = after.entries().filter(|(key, value)| before.get(key) != Some(value));
-    removed
-        .chain(changed.map(|(key, value)| (key.clone(), merge_patch(&before[key], value))))
-        .collect::<Map<_, _>>()
-        .into()
+    removed.chain(changed.map(|(key, value)| (key, merge_patch(&before[key], value)))).collect::<Map>().into()
 }

@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result};
 use kube::Client;
-use serde_json::json;
 use tokio::time::Instant;
 
 use super::output::{self, Outcome, Output, Tone};
 use super::targets::references;
 use super::wait::{Patience, wait};
+use crate::base::json::json;
 use crate::base::text::quoted;
 use crate::jobs::rollout::{self, Action, Consumer, Waited};
 use crate::settings::requirement::RequiredKind;

@@ -12,10 +12,9 @@ use kube::api::{
 use kube::client::Body;
 use kube::core::Request;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
-use serde_json::Value;
 
 use super::{Error, JsonLines};
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 
@@ -38,7 +37,7 @@ pub fn field_value(text: &str) -> String {
 
 /// The label selector for a workload's Pods.
 pub fn pod_selector(workload: &Value) -> Option<String> {
-    let written = LabelSelector::deserialize(&workload["spec"]["selector"]).ok()?;
+    let written = workload["spec"]["selector"].to_typed::<LabelSelector>().ok()?;
     Some(kube::core::Selector::try_from(written).ok()?.to_string())
 }
 
@@ -143,7 +142,7 @@ impl Api {
 
     /// A failed `test` operation is a 422.
     pub async fn json_patch(&self, name: &str, operations: Value) -> Result<(), Error> {
-        let patch = serde_json::from_value(operations).map_err(kube::Error::SerdeError)?;
+        let patch = operations.to_typed().map_err(kube::Error::SerdeError)?;
         send(&self.client, self.request.patch_metadata(name, &patch_params(MANAGER), &Patch::Json::<()>(patch)))
             .await
             .map(drop)
@@ -205,9 +204,9 @@ impl Pages {
     pub async fn next(&mut self) -> Result<Option<Vec<Value>>, Error> {
         let (Api { client, kind, request }, Some(params)) = (&self.api, &self.next) else { return Ok(None) };
         let request = if self.metadata_only { request.list_metadata(params) } else { request.list(params) };
-        let mut page = send(client, request).await?;
+        let page = send(client, request).await?;
         self.next = given(page["metadata"]["continue"].text()).map(|token| params.clone().continue_token(&token));
-        let mut objects = page.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
+        let mut objects = page["items"].items().to_vec();
         // The items of a list do not say what they are.
         for object in &mut objects {
             crate::base::object::set(object, &["apiVersion"], kind.api_version.clone().into());
@@ -240,7 +239,7 @@ pub fn impersonating(client: &Client, user: &str) -> Result<Client, Error> {
 }
 
 async fn send(client: &Client, request: Built) -> Result<Value, Error> {
-    Ok(crate::base::object::parse(&send_for_text(client, request).await?).map_err(kube::Error::SerdeError)?)
+    Ok(crate::base::json::parse(&send_for_text(client, request).await?).map_err(kube::Error::SerdeError)?)
 }
 
 async fn send_for_text(client: &Client, request: Built) -> Result<String, Error> {

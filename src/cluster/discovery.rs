@@ -3,11 +3,10 @@
 use kube::Client;
 use kube::core::GroupVersion;
 use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscovery, APIGroupDiscoveryList};
-use serde::Deserialize;
-use serde_json::Value;
 
 use super::api::get_json;
 use super::{Api, Error};
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 
@@ -57,7 +56,7 @@ impl Catalog {
 
 async fn groups(client: &Client, path: &str) -> Result<Vec<APIGroupDiscovery>, Error> {
     let Some(document) = get_json(client, path, ACCEPT_AGGREGATED_DISCOVERY_V2).await? else { return Ok(Vec::new()) };
-    let list = APIGroupDiscoveryList::deserialize(document).map_err(kube::Error::SerdeError)?;
+    let list = document.to_typed::<APIGroupDiscoveryList>().map_err(kube::Error::SerdeError)?;
     Ok(list.items)
 }
 

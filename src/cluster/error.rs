@@ -4,8 +4,8 @@ use std::fmt;
 
 use axum::http::StatusCode;
 use kube::client::AuthError;
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::base::text::clipped;
 

@@ -11,10 +11,10 @@ use jiff::Timestamp;
 use kube::Client;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
-use serde_json::json;
 use tokio::sync::Notify;
 
 use super::{Api, Error};
+use crate::base::json::json;
 use crate::base::kind::Kind;
 use crate::base::object::{Object, time_text};
 use crate::base::text::{clipped, fingerprint, printable};

@@ -2,10 +2,9 @@
 
 use http_body_util::BodyExt;
 use kube::client::Body;
-use serde_json::Value;
 
 use super::Error;
-use crate::base::object;
+use crate::base::json::{self, Value};
 
 pub struct JsonLines {
     body: Body,
@@ -30,7 +29,7 @@ impl JsonLines {
         };
         let rest = self.unread.split_off(end + 1);
         let line = std::mem::replace(&mut self.unread, rest);
-        Ok(Some(object::parse(&String::from_utf8_lossy(&line)).map_err(kube::Error::SerdeError)?))
+        Ok(Some(json::parse(&String::from_utf8_lossy(&line)).map_err(kube::Error::SerdeError)?))
     }
 }
 

@@ -7,8 +7,8 @@ use kube::Resource;
 use kube::api::ObjectMeta;
 use kube::core::DynamicResourceScope;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 
@@ -71,7 +71,7 @@ impl<'de, P: Projection> Deserialize<'de> for Projected<P> {
     fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
         // The parser gives up at 128 levels. Without this detour, one such object would stop the whole watch.
         let text = <Box<serde_json::value::RawValue>>::deserialize(parser)?;
-        let object = crate::base::object::parse(text.get()).map_err(serde::de::Error::custom)?;
+        let object = crate::base::json::parse(text.get()).map_err(serde::de::Error::custom)?;
         let meta = ObjectMeta {
             name: Some(object.name().into()),
             namespace: Some(object.namespace().into()),

@@ -7,13 +7,13 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::StreamExt;
 use kube::runtime::watcher::{self, Event};
 use prometheus_client::metrics::counter::Counter;
-use serde_json::Value;
 
 use super::api::given;
 use super::projection::Projected;
 pub use super::projection::{Key, Projection};
 use super::tasks::restart_on_panic;
 use super::{Clients, Error, doubling};
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 
 const RETRY: ExponentialBuilder = doubling(Duration::from_millis(200), Duration::from_secs(3));

@@ -1,7 +1,6 @@
 //! A field, seen in the stored and the incoming object at once.
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::fields::pattern::Shape;
 

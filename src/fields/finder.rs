@@ -2,11 +2,10 @@
 
 use std::cmp::Ordering;
 
-use serde_json::Value;
-
 use super::field::{Field, Item, Pair, Place, Step};
 use super::path::{Label, Segment};
 use super::{name, pairing};
+use crate::base::json::Value;
 use crate::base::object::{LAST_APPLIED, Object};
 use crate::fields::pattern::{Pattern, Shape};
 
@@ -204,7 +203,7 @@ impl<'a> Finder<'a> {
     }
 
     fn visit_keys(&mut self, effort_per_byte: usize, wanted: impl Fn(&str) -> bool, rest: &[Segment], here: Pair<'a>) {
-        let keys = |map: Option<&'a Value>| map.into_iter().flat_map(Object::entries).map(|(key, _)| key.as_str());
+        let keys = |map: Option<&'a Value>| map.into_iter().flat_map(Object::entries).map(|(key, _)| key);
         let added = keys(here.incoming).filter(|key| here.stored.and_then(|map| map.get(key)).is_none());
         for key in keys(here.stored).chain(added) {
             if !self.affords(EFFORT_PER_LOOK + key.len().saturating_mul(effort_per_byte)) {

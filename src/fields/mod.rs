@@ -2,7 +2,6 @@
 //!
 //! A field is always seen in two objects at once, the stored and the incoming one. For a single object, use `Pair::same`.
 
-mod draft;
 mod field;
 mod finder;
 pub mod managed;
@@ -12,9 +11,7 @@ mod path;
 pub mod pattern;
 mod put_back;
 
-pub use draft::Draft;
 pub use field::{Field, Item, Pair, Place, Step};
 pub use finder::{Finder, TOO_MANY_FIELDS, is_bookkeeping, resolve};
-pub use name::wanted_for;
 pub use path::{Label, Segment};
 pub use put_back::{put_back, with_values_of};

@@ -1,7 +1,6 @@
 //! The names of fields, as messages and the ledger spell them. Unlike a pattern, a name stands for one field.
 
 use super::path::{Label, Segment};
-use crate::base::json::Wanted;
 use crate::fields::pattern::Shape;
 
 /// `None` if `name` is not spelt as we spell names.
@@ -23,12 +22,6 @@ pub fn parse(name: &str, shape: Shape) -> Option<Vec<Segment>> {
         rest = tail;
     }
     matches!(parts.first(), Some(Segment::Key(_))).then_some(parts)
-}
-
-/// What has to be parsed to find the field.
-pub fn wanted_for(name: &str, shape: Shape) -> Option<Wanted> {
-    let key = |part| if let Segment::Key(key) = part { Some(key) } else { None };
-    Some(Wanted::along(parse(name, shape)?.into_iter().map(key)))
 }
 
 fn bracketed(inside: &str) -> Option<(Segment, &str)> {

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
 use super::field::{Item, Peers};
 use super::path::Label;
-use crate::base::json::folded_text;
+use crate::base::json::Value;
 use crate::base::object::Object;
 
 /// Keys of an item that are tried as its identity, where it has no name.
@@ -75,6 +73,5 @@ fn moves_by(key: &str, stored: &[Value], incoming: &[Value]) -> Option<Vec<usize
 }
 
 fn identity(value: &Value) -> Option<(Option<i64>, &str)> {
-    let is_text = !value.text().is_empty() && folded_text(value).is_none();
-    (value.is_i64() || is_text).then(|| (value.as_i64(), value.text()))
+    (value.as_i64().is_some() || !value.text().is_empty()).then(|| (value.as_i64(), value.text()))
 }

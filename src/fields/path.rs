@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde_json::Value;
+use crate::base::json::Value;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Segment {

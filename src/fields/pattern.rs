@@ -1,9 +1,8 @@
 //! One item of `holdfast.dev/fields`.
 
-use serde_json::Value;
-
 use super::path::Label;
 pub use super::path::Segment;
+use crate::base::json::Value;
 use crate::base::object::Object;
 
 pub const FORMS: &str = r#"data.tls.crt, spec.replicas, spec, metadata.annotations["a.b/c"], spec.ports[name=web].nodePort, or * for any key or item"#;

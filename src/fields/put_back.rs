@@ -3,25 +3,23 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
-use super::draft::Draft;
 use super::field::{Field, Item, Pair, Peers, Place, Step};
 use super::finder::Finder;
-use crate::base::object::child_mut;
+use crate::base::json::Value;
+use crate::base::object::Object;
 use crate::fields::pattern::Shape;
 
 /// `target`, with the values that the named fields have in `source`.
 pub fn with_values_of<'n>(source: &Value, names: impl IntoIterator<Item = &'n String>, target: &Value) -> Value {
     let mut finder = Finder::new(Pair::new(source, target), Shape::of(source));
     let fields: Vec<Field<'_>> = names.into_iter().filter_map(|name| finder.named(name)).collect();
-    let mut result = Draft::of(target);
+    let mut result = target.clone();
     put_back(&mut result, &fields);
-    result.into_value()
+    result
 }
 
 /// Gives `fields` their stored values.
-pub fn put_back<'a: 'f, 'f>(result: &mut Draft<'_>, fields: impl IntoIterator<Item = &'f Field<'a>>) {
+pub fn put_back<'a: 'f, 'f>(result: &mut Value, fields: impl IntoIterator<Item = &'f Field<'a>>) {
     // Inserting shifts positions, so dropped items go in last, and inner lists first.
     let mut dropped: BTreeMap<_, Dropped<'a>> = BTreeMap::new();
     for field in fields {
@@ -33,14 +31,14 @@ pub fn put_back<'a: 'f, 'f>(result: &mut Draft<'_>, fields: impl IntoIterator<It
                 descend(result, places(&field.path)).into_iter().for_each(|slot| *slot = stored.clone())
             }
             (Some((Step::Key(key), parent)), None) if field.values.incoming.is_some() => {
-                descend(result, places(parent)).and_then(Value::as_object_mut).and_then(|map| map.remove(*key));
+                descend(result, places(parent)).and_then(Value::as_object_mut).and_then(|map| map.remove(key));
             }
             _ => {}
         }
     }
     for ((_, path), items) in dropped {
         let Some(slot) = descend(result, path.into_iter()) else { continue };
-        *slot = items.merged_into(slot.as_array_mut().map(std::mem::take).unwrap_or_default()).into();
+        *slot = items.merged_into(slot.items()).into();
     }
 }
 
@@ -67,11 +65,11 @@ impl<'a> Dropped<'a> {
     }
 
     /// Unique items go where they were. The others go last, which keeps their order among their peers.
-    fn merged_into(self, list: Vec<Value>) -> Vec<Value> {
+    fn merged_into(self, list: &[Value]) -> Vec<Value> {
         let [stored, incoming] = self.lists;
         let mut unpaired: BTreeMap<Peers<'a>, usize> = BTreeMap::from([(Peers::All, incoming.len())]);
         incoming.iter().for_each(|item| *unpaired.entry(Peers::of(item)).or_default() += 1);
-        let (mut present, mut merged, mut last) = (list.into_iter(), Vec::new(), Vec::new());
+        let (mut present, mut merged, mut last) = (list.iter().cloned(), Vec::new(), Vec::new());
         for (position, item) in stored.iter().enumerate() {
             let is_missing = [Peers::All, Peers::of(item)].map(|peers| {
                 let left = unpaired.entry(peers).or_default();
@@ -98,10 +96,9 @@ fn places<'a>(path: &[Step<'a>]) -> impl Iterator<Item = Place<'a>> {
     })
 }
 
-fn descend<'v, 'a>(draft: &'v mut Draft<'_>, mut path: impl Iterator<Item = Place<'a>>) -> Option<&'v mut Value> {
-    let Place::Key(section) = path.next()? else { return None };
-    path.try_fold(draft.section_mut(section), |parent, place| match place {
-        Place::Key(key) => Some(child_mut(parent, key)),
-        Place::Index(index) => parent.get_mut(index?),
+fn descend<'v, 'a>(object: &'v mut Value, mut path: impl Iterator<Item = Place<'a>>) -> Option<&'v mut Value> {
+    path.try_fold(object, |parent, place| match place {
+        Place::Key(key) => Some(&mut parent[key]),
+        Place::Index(index) => parent.items_mut().get_mut(index?),
     })
 }

@@ -1,12 +1,12 @@
 //! Splits a text into its documents, and reads each by itself, so that a broken one spares the others.
 
 use serde::de::IgnoredAny;
-use serde_json::Value;
 
 use super::objects::{is_list, objects};
 use super::scalar;
 use super::syntax::Broken;
 use super::tree::{AliasBudget, Node, Tree};
+use crate::base::json::Value;
 use crate::base::object::Object;
 
 /// One YAML document, or one value of a JSON stream.
@@ -106,8 +106,8 @@ fn split_json(text: &str) -> Vec<&str> {
 }
 
 fn parse(text: &str, aliases: &mut AliasBudget) -> Result<Value, Broken> {
-    if let Ok(json) = serde_json::from_str(text) {
-        return Ok(with_numbers_as_sent(Value::Object(json)));
+    if let Ok(json @ Value::Object(_)) = text.parse() {
+        return Ok(with_numbers_as_sent(&json));
     }
     let tree = Tree::parse(text)?;
     aliases.charge(&tree)?;
@@ -115,12 +115,12 @@ fn parse(text: &str, aliases: &mut AliasBudget) -> Result<Value, Broken> {
     tree.unsendable.filter(|_| !objects(&content).is_empty()).map_or(Ok(content), Err)
 }
 
-fn with_numbers_as_sent(json: Value) -> Value {
+fn with_numbers_as_sent(json: &Value) -> Value {
     match json {
         Value::Number(number) if !number.is_i64() => number.as_f64().map(scalar::number).unwrap_or_default(),
-        Value::Array(items) => items.into_iter().map(with_numbers_as_sent).collect(),
-        Value::Object(entries) => entries.into_iter().map(|(key, value)| (key, with_numbers_as_sent(value))).collect(),
-        other => other,
+        Value::Array(items) => items.iter().map(with_numbers_as_sent).collect(),
+        Value::Object(entries) => entries.iter().map(|(key, value)| (key, with_numbers_as_sent(value))).collect(),
+        other => other.clone(),
     }
 }
 
@@ -128,7 +128,7 @@ fn with_numbers_as_sent(json: Value) -> Value {
 fn with_kinds_of_items(mut content: Value) -> Value {
     if is_list(&content) && content.kind() != "List" {
         let (api_version, kind) = (content["apiVersion"].clone(), content.kind().trim_end_matches("List").to_owned());
-        for item in content["items"].as_array_mut().into_iter().flatten() {
+        for item in content["items"].items_mut() {
             if item.is_object() && item.kind().is_empty() && item.api_version().is_empty() {
                 (item["apiVersion"], item["kind"]) = (api_version.clone(), kind.as_str().into());
             }

@@ -1,7 +1,6 @@
 //! Tells Kubernetes objects from other YAML, and takes them out of Lists.
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::kind::is_built_in_group;
 use crate::base::object::Object;
 

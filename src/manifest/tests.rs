@@ -1,7 +1,6 @@
-use serde_json::{Value, json};
-
 use super::tree::TOO_MANY_ALIASES;
 use super::*;
+use crate::base::json::{Value, json};
 
 const CLEAN: &str = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n  labels: {x: z}\nmode: 420\n";
 
@@ -78,7 +77,7 @@ fn a_broken_document_gives_its_line_and_spares_the_others() {
             );
         }
     };
-    std::thread::Builder::new().stack_size(crate::base::json::STACK_BYTES).spawn(run).unwrap().join().unwrap();
+    std::thread::Builder::new().stack_size(crate::base::json::limits::STACK_BYTES).spawn(run).unwrap().join().unwrap();
     assert_eq!(decode(b"\xff\xfea\0\n\0\0\xd8b\0").unwrap_err().line, 2);
     assert_eq!(decode(b"a: b\nc: \xe9\n").unwrap_err().line, 2);
 }

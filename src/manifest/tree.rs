@@ -4,11 +4,11 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, ScalarStyle};
 
 use super::scalar::Scalar;
 use super::syntax::{self, Broken, TOO_DEEP};
+use crate::base::json::Value;
 
 const MAX_DEPTH: usize = 200;
 const MAX_NODES: usize = 5_000_000;

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use serde::{Serialize, Serializer};
-use serde_json::Value;
 use serde_saphyr::{DoubleQuoted, FlowMap, FlowSeq, ser_options};
 
+use crate::base::json::Value;
 use crate::base::text::{acts_on_terminals, with_unicode_escapes};
 
 /// Whatever is further in goes on one line, so that indentation cannot multiply the size.

@@ -3,11 +3,10 @@
 //! holdfast cannot keep a bundle. If it kept the certificate that belongs to one, the next sync would bring a new
 //! bundle beside the old certificate, and every call of that webhook would fail.
 
-use serde_json::Value;
-
 use super::content::{certificates_in, data_of, text_at};
 use super::location::Location;
 use crate::base::certificate::Certificate;
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::fields::pattern::Shape;
 

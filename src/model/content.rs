@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
 
 use super::location::Location;
 use crate::base::certificate::Certificate;
+use crate::base::json::Value;
 use crate::base::object::{self, Object};
 use crate::fields::pattern::Shape;
 

@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::kind::{is_built_in_group, is_possible_name};
 use crate::base::object::Object;
 use crate::base::text::clipped;

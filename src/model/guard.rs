@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use super::location::Location;
 use super::naming::Naming;
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::fields::pattern::Shape;
 use crate::fields::{Field, Pair, Place, resolve};

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::object::{LAST_APPLIED, Object};
 use crate::fields::pattern::{self, Shape};
 use crate::fields::{Field, Item, Label, Pair, Segment, Step, is_bookkeeping};
@@ -76,7 +75,7 @@ fn position(segment: &Segment, list: &[Value]) -> Option<usize> {
 fn follow<'v>(parent: &'v Value, segment: &Segment) -> Option<&'v Value> {
     match segment {
         Segment::Key(key) => parent.get(key),
-        item => parent.get(position(item, parent.items())?),
+        item => parent.items().get(position(item, parent.items())?),
     }
 }
 
@@ -205,7 +204,7 @@ impl Location {
 /// Whether `[key=value]` can hold it.
 fn is_spellable(value: &Value) -> bool {
     let is_plain = |c: char| c.is_alphanumeric() || " -_./:@+()".contains(c);
-    value.is_i64()
+    value.as_i64().is_some()
         || value.as_str().is_some_and(|text| !text.is_empty() && text == text.trim() && text.chars().all(is_plain))
 }
 

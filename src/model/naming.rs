@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::settings::assigned::Assigned;
 use crate::settings::protection::{Entry, Protection, assign};
@@ -87,9 +86,9 @@ impl FromIterator<Protection> for Naming {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
+    use crate::base::json::json;
 
     #[test]
     fn it_agrees_with_asking_every_protection() {

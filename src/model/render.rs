@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
-use serde_json::Value;
 
 use super::content::as_stored;
 use super::marks::{self, MarkOptions, Marked};
+use crate::base::json::Value;
 use crate::base::kind;
 use crate::base::object::{self, Object};
 

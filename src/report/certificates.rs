@@ -2,9 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
-use serde_json::Value;
 
 use crate::base::certificate::Certificate;
+use crate::base::json::Value;
 use crate::base::text::age;
 use crate::fields::pattern::Shape;
 

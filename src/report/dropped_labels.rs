@@ -6,8 +6,8 @@
 use std::collections::HashMap;
 
 use kube::Client;
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::{LAST_APPLIED, Object};
 use crate::cluster::{Api, Selector};

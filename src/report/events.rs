@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use kube::Client;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::protected::Protected;
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::{Api, Error, Selector, field_value};

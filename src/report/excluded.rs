@@ -1,9 +1,9 @@
 //! Opt-ins to Hold in a namespace that the install excludes.
 
 use kube::Client;
-use serde_json::Value;
 
 use super::health::Health;
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::{Api, Selector};

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use kube::Client;
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::{Api, Selector};

@@ -20,8 +20,8 @@ use std::collections::BTreeSet;
 
 use kube::Client;
 use serde::Serialize;
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::Error;

@@ -2,9 +2,9 @@
 
 use futures::StreamExt;
 use kube::Client;
-use serde_json::{Value, json};
 
 use super::Question;
+use crate::base::json::{Value, json};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::discovery::Catalog;

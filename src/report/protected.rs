@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::Remarks;
 use super::certificates::KeptCertificate;
 use super::dropped_labels::LastManifests;
 use super::health::Health;
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::base::text::{listed, object_arguments};
 use crate::cluster::discovery::Catalog;

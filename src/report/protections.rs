@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use kube::Client;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::Remarks;
 use super::health::Health;
 use super::objects::Found;
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::base::text::object_arguments;

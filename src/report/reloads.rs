@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use kube::Client;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::protections::Protections;
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::cluster::{Api, Selector};

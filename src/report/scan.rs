@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use futures::StreamExt;
 use kube::Client;
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::discovery::Catalog;

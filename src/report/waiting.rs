@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use kube::Client;
 use serde::Serialize;
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::model::needs::gate_position;
 use crate::services::lookup::Lookup;

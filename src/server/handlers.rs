@@ -56,9 +56,9 @@ impl Webhooks {
     pub(super) fn answer(&self, handler: Handler, body: &[u8], facts: Option<&Facts>) -> Answer {
         use Unjudged::{Passes, Refused};
         match handler {
-            Handler::Protect(route) => guarded(Refused, Review::parse_lazily(body), |review| {
-                Decision::Protect(self.judge(route, review, facts))
-            }),
+            Handler::Protect(route) => {
+                guarded(Refused, Review::parse(body), |review| Decision::Protect(self.judge(route, review, facts)))
+            }
             Handler::Hold { namespace_opted_in } => {
                 guarded(Passes, Review::parse(body), |review| self.hold(&review, namespace_opted_in))
             }
@@ -117,11 +117,7 @@ fn unread(body: &[u8], status: StatusCode, response: Response) -> Answer {
 }
 
 /// Answers a malformed review, and one whose decision panics.
-fn guarded<Object>(
-    unjudged: Unjudged,
-    review: Result<Review<Object>, Malformed>,
-    decide: impl FnOnce(Review<Object>) -> Decision,
-) -> Answer {
+fn guarded(unjudged: Unjudged, review: Result<Review, Malformed>, decide: impl FnOnce(Review) -> Decision) -> Answer {
     // The API server shows the message of an HTTP 200, but applies the failure policy only to other statuses.
     let failed = |status, uid: String, response| Answer {
         status: if unjudged == Unjudged::Passes || uid.is_empty() { status } else { StatusCode::OK },

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::base::json::{STACK_BYTES, weight};
+use crate::base::json::limits::{STACK_BYTES, weight};
 
 /// Up to this size no review is heavy, however dense.
 const SMALL_BYTES: usize = 32 << 10;
 const LARGE_BYTES: usize = 256 << 10;
-const HEAVY_WEIGHT: usize = 2 << 20;
+const HEAVY_WEIGHT: usize = 512 << 10;
 
 pub fn is_heavy(body: &[u8]) -> bool {
     body.len() >= LARGE_BYTES || (body.len() > SMALL_BYTES && weight(body) >= HEAVY_WEIGHT)

@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
-use crate::base::json::STACK_BYTES;
+use crate::base::json::limits::STACK_BYTES;
 
 const MAX_CONNECTIONS: usize = 2048;
 const MAX_BUFFER_BYTES: usize = 32 << 10;

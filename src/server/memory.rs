@@ -12,15 +12,15 @@ use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::base::json::{MAX_BODY_BYTES, MAX_WEIGHT, weight};
+use crate::base::json::limits::{MAX_BODY_BYTES, weight};
 
 /// Most reviews are smaller than this, and never wait for the budget.
 const FREE_BYTES: usize = 32 << 10;
 /// The largest review of each lane, and the lane's bytes.
 const BODY_LANES: [(usize, usize); 3] = [(256 << 10, 4 << 20), (4 << 20, 12 << 20), (MAX_BODY_BYTES, MAX_BODY_BYTES)];
 const PARSED_LANES: [(usize, usize); 2] = [(2 << 20, 24 << 20), (MAX_PARSED_BYTES, MAX_PARSED_BYTES)];
-/// Two objects, each parsed as far as any is.
-const MAX_PARSED_BYTES: usize = 2 * MAX_WEIGHT;
+/// A review that takes more than this has the lane to itself.
+const MAX_PARSED_BYTES: usize = 48 << 20;
 /// Judging a review from this size on takes so much memory that it counts even if it waits for nothing.
 const HUGE_PARSED_BYTES: usize = 8 << 20;
 /// The API server may wait as little as 5 s for us.
@@ -141,7 +141,7 @@ impl MemoryBudget {
 
 #[tokio::test]
 async fn a_dense_review_waits_for_another_and_a_small_one_for_neither() {
-    let (budget, dense) = (MemoryBudget::default(), r#"{"a":0},"#.repeat(100_000));
+    let (budget, dense) = (MemoryBudget::default(), r#"{"a":0},"#.repeat(500_000));
     let first = budget.try_reserve_parsed(dense.as_bytes());
     assert!(
         first.is_some()
@@ -155,7 +155,7 @@ async fn a_dense_review_waits_for_another_and_a_small_one_for_neither() {
 fn a_huge_review_is_not_judged_beside_a_full_lane_and_a_merely_large_one_is() {
     use futures::FutureExt;
 
-    let (budget, dense, large) = (MemoryBudget::default(), r#"{"a":0},"#.repeat(100_000), "a".repeat(3 << 20));
+    let (budget, dense, large) = (MemoryBudget::default(), r#"{"a":0},"#.repeat(500_000), "a".repeat(3 << 20));
     let waiting = budget.try_reserve_parsed(dense.as_bytes());
     assert!(matches!(budget.reserve_parsed_if_huge(large.as_bytes()).now_or_never(), Some(None)));
     assert!(budget.reserve_parsed_if_huge(dense.as_bytes()).now_or_never().is_none());

@@ -23,7 +23,6 @@ use tower::ServiceExt;
 
 use super::wiring::{Opened, wire};
 use super::{DEFAULT_NAMESPACE, Options, Webhooks, webhooks};
-use crate::base::object::Object;
 use crate::services::audit::Audit;
 use crate::services::metrics::Metrics;
 use crate::services::secret_path::{IN_FORCE, TOKENS, Tokens};
@@ -58,7 +57,7 @@ impl Routes {
 }
 
 fn items(value: &Value) -> &[Value] {
-    value.items()
+    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 #[track_caller]
@@ -129,17 +128,19 @@ fn a_malformed_review_keeps_its_uid_and_is_never_quoted() {
     let cases = [
         (String::new(), "", "ends early"),
         (REAL.to_owned(), "", "not valid JSON"),
-        (format!("\"{REAL}\""), "", "wrong type"),
+        (format!("\"{REAL}\""), "", "apiVersion"),
         (r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}"#.to_owned(), "", "no request"),
-        (review(json!({"uid": null})), "", "missing field `uid`"),
+        (review(json!({"uid": null})), "", "request.uid is missing"),
         (review(json!({"operation": REAL})), "review-1", "unknown value"),
         (review(json!({"dryRun": REAL})), "review-1", "wrong type"),
+        (review(json!({"userInfo": REAL})), "review-1", "request.userInfo.username has the wrong type"),
+        (review(json!({"userInfo": {"groups": [1]}})), "review-1", "request.userInfo.groups has the wrong type"),
         (review(json!({"object": REAL})), "review-1", "request.object is not an object"),
         (review(json!({"oldObject": null})), "review-1", "request.oldObject is not an object"),
         (review(json!({})).replace("admission.k8s.io/v1", "admission.k8s.io/v1beta1"), "review-1", "apiVersion"),
         (with_object(&format!("{{\"data\":\"{REAL}")), "review-1", "ends early"),
         (with_object(&"[".repeat(1_000_000)), "review-1", "deeper than 10100"),
-        (with_object(&format!("[{}0]}}}}", "0,".repeat(2_000_000))), "review-1", "2000000 values"),
+        (with_object(&format!("[{}0]}}}}", "0,".repeat(2_000_000))), "review-1", "2000000 keys and values"),
     ];
     for (body, uid, problem) in cases {
         let (status, text) = holdfast.post("/mutate/protect", body);
@@ -176,7 +177,7 @@ fn the_costliest_reviews_are_answered() {
 }
 
 #[test]
-fn an_object_too_dense_to_judge_can_still_be_switched_off() {
+fn an_object_with_too_many_fields_to_judge_can_still_be_switched_off() {
     let holdfast = Routes::new();
     let body = &costly::stored_objects()[2].body;
     assert_says(&holdfast.post("/mutate/protect", body).1, &["\"allowed\":false", "holdfast.dev/protect to disabled"]);
@@ -189,7 +190,7 @@ fn an_object_too_dense_to_judge_can_still_be_switched_off() {
 fn after_the_hand_over_only_the_secret_path_works_and_a_wrong_token_is_an_unknown_path() {
     let (holdfast, tokens) = (Routes::new(), Tokens::generate(None, Timestamp::UNIX_EPOCH).unwrap());
     let annotations = json!({TOKENS: json!(tokens).to_string(), IN_FORCE: "true"});
-    holdfast.webhooks.path.learn(&json!({"metadata": {"annotations": annotations}}));
+    holdfast.webhooks.path.learn(&json!({"metadata": {"annotations": annotations}}).into());
     let (body, with_token) = (review(json!({})), |token: &str| format!("/private/{token}/mutate/protect/at/0"));
 
     assert_says(&holdfast.post(&with_token(&tokens.current), &body).1, &["kept data.license", "JSONPatch"]);

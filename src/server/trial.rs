@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, bail};
 use kube::Client;
-use serde_json::{Value, json};
 
 use super::Options;
+use crate::base::json::{Value, json};
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::cluster::Api;
@@ -63,7 +63,7 @@ pub async fn register(client: &Client, options: &Options, namespace: &str, url: 
 }
 
 fn point_at(configuration: &mut Value, url: &str) {
-    for webhook in configuration.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+    for webhook in object::items_at_mut(configuration, &["webhooks"]) {
         let url = [url, webhook["clientConfig"]["service"]["path"].text()].concat();
         object::set(webhook, &["clientConfig"], json!({"url": url}));
     }

@@ -7,8 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use kube::Client;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
 
+use crate::base::json::{Map, Value, json};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::{Api, Error};
@@ -55,7 +55,7 @@ impl SetNotes {
             let note =
                 BASE64_STANDARD.decode(text.text()).ok().and_then(|json| serde_json::from_slice::<Note>(&json).ok());
             match note.filter(|note| Timestamp::now().duration_since(note.at) < FORGOTTEN_AFTER) {
-                None => membership.outdated.push(key.clone()),
+                None => membership.outdated.push(key.into()),
                 Some(note) if *key == own => membership.own = Some(note),
                 Some(note) if key.starts_with(&member.set) => membership.others.push(note.authorities),
                 Some(_) => {}
@@ -67,9 +67,9 @@ impl SetNotes {
     /// Each member has a key of its own, so writes at the same time do not conflict.
     pub async fn write(&self, member: &SetMember, authorities: Authorities) -> Result<(), Error> {
         let outdated = self.read(member).await?.outdated;
-        let mut data: Map<String, Value> = outdated.into_iter().map(|key| (key, Value::Null)).collect();
+        let mut data: Map = outdated.into_iter().map(|key| (key, Value::Null)).collect();
         let note = json!(Note { authorities, at: Timestamp::now() }).to_string();
-        data.insert(format!("{}.{}", member.set, member.object), BASE64_STANDARD.encode(note).into());
+        data.insert(&format!("{}.{}", member.set, member.object), BASE64_STANDARD.encode(note).into());
         let patch = json!({"data": data});
         match self.secrets.merge(NAME, &patch).await {
             Err(error) if error.is_not_found() => {

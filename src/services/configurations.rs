@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use futures::future::{select_all, try_join_all};
 use kube::Client;
-use serde_json::Value;
 use tokio::sync::watch::Receiver;
 
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::cluster::watch::Watcher;
 use crate::cluster::{Api, Error};

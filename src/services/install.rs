@@ -1,9 +1,9 @@
 //! Finds the install: its namespace and its replicas.
 
 use kube::Client;
-use serde_json::Value;
 
 use super::configurations::Configuration;
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::{Api, Error, Selector};

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use futures::StreamExt;
 use jiff::Timestamp;
 use kube::Client;
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::{Api, Error, Selector};
@@ -139,7 +139,7 @@ impl Lookup {
         loop {
             let api = Api::new(&self.client, &workload_kind(&reference)?, Some(pod.namespace()));
             let workload = api.get(reference["name"].text()).await.ok()??;
-            owners.push(Some(Owner::of(&workload)).filter(|owner| owner.uid == reference["uid"])?);
+            owners.push(Some(Owner::of(&workload)).filter(|owner| reference["uid"] == owner.uid)?);
             match owners.last()?.above(reference.kind()) {
                 Above::Nothing => return Some(owners),
                 Above::Maker(maker) => reference = maker.clone(),

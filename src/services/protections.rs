@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use kube::Client;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tokio::sync::watch;
 
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::base::text::fingerprint;
@@ -101,7 +101,7 @@ impl Stored {
             generation: object["metadata"]["generation"].as_i64().unwrap_or_default(),
             resource_version: object.resource_version().into(),
             created: object.created(),
-            status: Status::deserialize(&object["status"]).unwrap_or_default(),
+            status: object["status"].to_typed().unwrap_or_default(),
         }
     }
 

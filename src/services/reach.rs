@@ -1,7 +1,6 @@
 //! Which objects the installed Protect webhook is asked about. An install may narrow the shipped rules and selector.
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 
@@ -46,7 +45,7 @@ impl Reach {
 
 #[test]
 fn one_rule_must_name_both_the_group_and_the_resource() {
-    use serde_json::json;
+    use crate::base::json::json;
     let rule = |group: &str, resource: &str| json!({"apiGroups": [group], "resources": [resource]});
     let cases = [
         (vec![rule("*", "*")], [true, true, true]),

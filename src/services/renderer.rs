@@ -12,11 +12,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
-use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::manifest;
 use crate::model::render::without_registry_messages;

@@ -12,12 +12,12 @@ use kube::Client;
 use parking_lot::RwLock;
 use ring::rand::SystemRandom;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use subtle::ConstantTimeEq;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::configurations::{Configuration, Mirrors};
+use crate::base::json::Value;
 use crate::base::object::Object;
 
 /// A secret path is `/private/TOKEN/ROUTE`.
@@ -138,7 +138,7 @@ impl SecretPath {
 
 #[tokio::test]
 async fn both_tokens_pass_during_an_overlap_and_the_public_routes_never_reopen() {
-    use serde_json::json;
+    use crate::base::json::json;
 
     let first = Tokens::generate(None, Timestamp::UNIX_EPOCH).unwrap();
     let second = Tokens::generate(Some(first.current.clone()), Timestamp::UNIX_EPOCH).unwrap();

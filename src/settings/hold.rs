@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::requirement::Requirement;
 use super::{Problem, Reader, keys};
+use crate::base::json::Value;
 
 /// How long a Pod with a new image waits for the last release's Job to be replaced.
 pub const JOB_REPLACEMENT_WAIT: Duration = Duration::from_secs(30);

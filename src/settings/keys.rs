@@ -1,10 +1,8 @@
 //! The names of the labels and annotations.
 
-use serde_json::Value;
-
-use crate::base::object::Object;
+use crate::base::json::Value;
+use crate::base::object::{self, Object};
 use crate::base::text::{clipped, quoted};
-use crate::fields::Draft;
 
 pub const PREFIX: &str = "holdfast.dev/";
 
@@ -57,10 +55,12 @@ pub fn getter<'a>(object: &'a Value) -> impl Fn(&str) -> Option<&'a str> + Copy 
     move |key| (if is_label(key) { labels } else { annotations })[key].as_str()
 }
 
-impl Draft<'_> {
-    /// Sets one of our labels or annotations, or with `None` removes it.
-    pub fn set_key(&mut self, key: &str, text: Option<&str>) {
-        self.set_text(path(key), text);
+/// Sets one of our labels or annotations, or with `None` removes it.
+pub fn set(object: &mut Value, key: &str, text: Option<&str>) {
+    match text {
+        _ if get(object, key) == text => {}
+        Some(text) => object::set(object, &path(key), text.into()),
+        None => drop(object::remove(object, &path(key))),
     }
 }
 
@@ -72,8 +72,7 @@ pub struct Stray<'a> {
 }
 
 pub fn strays(object: &Value) -> Vec<Stray<'_>> {
-    let keys_in =
-        |section: &'static str| object["metadata"][section].entries().map(move |(key, _)| (section, key.as_str()));
+    let keys_in = |section: &'static str| object["metadata"][section].entries().map(move |(key, _)| (section, key));
     let stray = |(section, key)| Some(Stray { section, key, message: complaint(section, key)? });
     keys_in("labels").chain(keys_in("annotations")).filter_map(stray).take(20).collect()
 }

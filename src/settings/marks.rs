@@ -7,10 +7,10 @@ use std::collections::HashSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::assigned::Assigned;
 use super::keys;
+use crate::base::json::Value;
 use crate::base::object::{LAST_APPLIED, Object};
 use crate::base::text::{clipped, printable};
 
@@ -181,7 +181,7 @@ impl Marks {
     }
 
     pub fn to_value(&self) -> Value {
-        serde_json::to_value(self).unwrap_or_default()
+        Value::of(self).unwrap_or_default()
     }
 
     /// What the marked checksums stand for beyond what their template uses. `None` if no checksum is marked.
@@ -198,15 +198,15 @@ impl Marks {
 /// The parser's own `error` does not say which field's mark it is about.
 fn why_unreadable(text: &str, error: &serde_json::Error) -> String {
     let Ok(written) = text.parse::<Value>() else { return "it is not JSON".into() };
-    if written["v"] != VERSION {
+    if written["v"] != i64::from(VERSION) {
         return other_version();
     }
     let mut marks = written["marks"].items().iter().enumerate();
-    let Some((index, mark, error)) = marks.find_map(|(at, mark)| Some((at, mark, Mark::deserialize(mark).err()?)))
+    let Some((index, mark, error)) = marks.find_map(|(at, mark)| Some((at, mark, mark.to_typed::<Mark>().err()?)))
     else {
         return shown(error);
     };
-    match MarkPath::deserialize(&mark["path"]) {
+    match mark["path"].to_typed::<MarkPath>() {
         Ok(path) => in_the_mark_of(&path, &shown(&error)),
         Err(_) => format!("in marks[{index}], {}", shown(&error)),
     }
@@ -280,7 +280,7 @@ impl MarkPath {
     pub fn find_mut<'v>(&self, object: &'v mut Value) -> Option<&'v mut Value> {
         self.0.iter().try_fold(object, |parent, step| match step {
             MarkStep::Key(key) => parent.get_mut(key),
-            MarkStep::Item { name } => parent.as_array_mut()?.iter_mut().find(|item| item["name"] == *name),
+            MarkStep::Item { name } => parent.items_mut().iter_mut().find(|item| item["name"] == *name),
         })
     }
 

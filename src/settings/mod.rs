@@ -21,8 +21,7 @@ mod writers;
 use std::fmt;
 use std::time::Duration;
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::text::{listed, quoted};
 use requirement::Requirement;
 

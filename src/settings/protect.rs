@@ -1,10 +1,9 @@
 //! The settings of Protect.
 
-use serde_json::Value;
-
 use super::marks::Marks;
 use super::writers::Writers;
 use super::{Problem, Reader, items, keys};
+use crate::base::json::Value;
 use crate::base::text::quoted;
 use crate::fields::pattern::{self, Pattern, Segment, Shape};
 

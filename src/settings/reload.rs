@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::assigned::Assigned;
 use super::marks::Marks;
 use super::requirement::Requirement;
 use super::{Problem, Reader, keys};
+use crate::base::json::Value;
 use crate::base::object::Object;
 
 const DEFAULT_QUIET: Duration = Duration::from_secs(3);

@@ -2,9 +2,8 @@
 //!
 //! `holdfast rollout` and Reload write the same one, so neither repeats a rollout that the other has made.
 
-use serde_json::{Value, json};
-
 use super::requirement::RequiredKind;
+use crate::base::json::{Value, json};
 use crate::base::object::{self, Object};
 use crate::base::text::fingerprint;
 

@@ -1,10 +1,9 @@
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
 use super::protect::{Mode, OnOverwrite};
 use super::requirement::Requirement;
 use super::*;
+use crate::base::json::{Value, json};
 use crate::fields::pattern::Shape;
 
 fn object(kind: &str, settings: &[(&str, &str)]) -> Value {

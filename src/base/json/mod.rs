@@ -1,11 +1,24 @@
-//! JSON that is parsed only as far as someone needs it, within limits on its size and depth.
+//! The JSON tree that holds every object, and the limits on what is read into one.
+//!
+//! It reads like `serde_json::Value`, which takes 640 bytes for the smallest map and copies every string. The crates with
+//! a leaner tree search a map key by key, or keep its keys in no fixed order, and stored digests depend on that order.
 
-mod document;
-mod fold;
+mod convert;
 pub mod limits;
-mod parts;
+mod map;
+mod parse;
+#[cfg(test)]
+pub mod tests;
+mod value;
 
-pub use document::Document;
-pub use fold::{folded_text, holds_folds, unfold, unfolded_text};
-pub use limits::{MAX_BODY_BYTES, MAX_WEIGHT, STACK_BYTES, weight};
-pub use parts::{Parts, Unreadable, Wanted};
+pub use map::Text;
+pub use parse::{parse, parse_sharing};
+pub use value::{Map, Value};
+
+/// `serde_json::json!`, for our tree.
+macro_rules! json {
+    ($($json:tt)+) => {
+        $crate::base::json::Value::from(serde_json::json!($($json)+))
+    };
+}
+pub(crate) use json;

@@ -4,8 +4,8 @@ use std::io::Write;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use serde_json::json;
 
+use crate::base::json::json;
 use crate::base::text::{counted, listed, with_unicode_escapes};
 use crate::cli::output::{self, Format, Output, Table, Tone};
 use crate::jobs::audit::{LogRange, Merged, REPORT_END, REPORT_START, Summary};

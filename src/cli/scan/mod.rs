@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
 use super::connection::Connection;
 use super::output::{self, Outcome};
+use crate::base::json::{Value, json};
 use crate::base::text::quoted;
 use crate::fields::managed::Deployers;
 use crate::jobs::scan::{self, FieldState, Report, Request};

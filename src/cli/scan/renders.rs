@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
-use serde_json::Value;
 
 use super::{Args, Scanned};
+use crate::base::json::Value;
 use crate::base::text::listed;
 use crate::jobs::scan::{self, Request, proposal};
 use crate::manifest;

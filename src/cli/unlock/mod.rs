@@ -7,7 +7,6 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::Client;
 use serde::Serialize;
-use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::field_names::{all_of, choose};
@@ -15,6 +14,7 @@ use super::named::Named;
 use super::output::{self, Outcome, Output};
 use super::targets::with_slashes;
 use super::wait::Patience;
+use crate::base::json::{Value, json};
 use crate::base::object::Object;
 use crate::base::text::{listed, object_arguments, quoted};
 use crate::cluster::discovery::Catalog;

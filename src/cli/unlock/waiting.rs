@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 use kube::Client;
-use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Unlock;
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::{Object, is_empty};
 use crate::base::text::listed;

@@ -8,11 +8,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use kube::Client;
-use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::output::{self, Outcome, Output};
 use super::targets::{kind_named, references};
+use crate::base::json::{Value, json};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::base::text::counted;

@@ -4,10 +4,9 @@
 //! is owned itself only if it has the marker `.`.
 
 use serde::{Serialize, Serializer};
-use serde_json::{Map, Value};
 
-use crate::base::json::folded_text;
-use crate::base::object::{Object, child_mut};
+use crate::base::json::{Map, Value};
+use crate::base::object::Object;
 
 const MARKER: &str = ".";
 
@@ -16,14 +15,11 @@ pub fn node<'v>(set: &'v Value, path: &[impl AsRef<str>]) -> Option<&'v Value> {
 }
 
 pub fn is_leaf(node: &Value) -> bool {
-    node.as_object().map_or_else(|| folded_text(node).is_none(), Map::is_empty)
+    node.as_object().is_none_or(Map::is_empty)
 }
 
 pub fn count(set: &Value) -> usize {
-    match folded_text(set) {
-        Some(text) => text.matches("\":{").count(),
-        None => set.entries().map(|(_, node)| 1 + count(node)).sum(),
-    }
+    set.entries().map(|(_, node)| 1 + count(node)).sum()
 }
 
 pub fn is_subset(set: &Value, of: &Value) -> bool {
@@ -43,7 +39,7 @@ pub fn remove(set: &mut Value, path: &[impl AsRef<str>]) -> bool {
     let only_marked = child.entries().all(|(key, _)| key == MARKER);
     if !whole && only_marked && is_item && !is_leaf(child) {
         // Owning a list item is what lets its manager prune it, so that stays.
-        *child = Value::Object(Map::new());
+        *child = Value::Object(Map::default());
     } else if whole || only_marked {
         map.remove(key);
     }
@@ -61,19 +57,19 @@ pub fn graft(into: &mut Value, from: &Value, path: &[String]) {
     let Some((key, rest)) = path.split_first() else { return *into = from.clone() };
     let Some(source) = from.get(key) else { return };
     let marked = into.get(key).is_some_and(is_leaf) || is_leaf(source) || source.get(MARKER).is_some();
-    let target = child_mut(into, key);
+    let target = &mut into[key];
     graft(target, source, rest);
     if is_leaf(target) {
-        *target = Value::Object(Map::new());
+        *target = Value::Object(Map::default());
     } else if marked && !rest.is_empty() {
-        *child_mut(target, MARKER) = Value::Object(Map::new());
+        target[MARKER] = Value::Object(Map::default());
     }
 }
 
 /// The `k:` key for `item`, made from the key names of an item that `list` already holds.
 pub fn item_key(list: &Value, item: &Value) -> Option<String> {
     let sample: Value = list.entries().find_map(|(key, _)| key.strip_prefix("k:"))?.parse().ok()?;
-    let identity: Map<String, Value> = sample.entries().map(|(name, _)| (name.clone(), item[name].clone())).collect();
+    let identity: Map = sample.entries().map(|(name, _)| (name, item[name].clone())).collect();
     Some(format!("k:{}", Value::Object(identity)))
 }
 
@@ -90,7 +86,7 @@ impl Serialize for InServerOrder<'_> {
         // Items sort by value, so port 80 comes before port 443.
         let identity =
             |key: &str| key.get(2..).filter(|_| is_item(key)).and_then(|json| json.parse().ok()).unwrap_or_default();
-        let mut children: Vec<(Value, &String, &Value)> =
+        let mut children: Vec<(Value, &str, &Value)> =
             map.iter().map(|(key, node)| (identity(key), key, node)).collect();
         children.sort_by_cached_key(|(identity, ..)| SortKey::of(identity));
         out.collect_map(children.into_iter().map(|(_, key, node)| (key, InServerOrder(node))))
@@ -110,9 +106,9 @@ impl SortKey {
     fn of(value: &Value) -> Self {
         match value {
             Value::Number(number) => Self::Number(number.as_i64()),
-            Value::String(text) => Self::Text(text.clone()),
+            Value::String(text) => Self::Text(text.to_string()),
             Value::Bool(flag) => Self::Flag(*flag),
-            Value::Object(map) => Self::Map(map.iter().map(|(key, value)| (key.clone(), Self::of(value))).collect()),
+            Value::Object(map) => Self::Map(map.iter().map(|(key, value)| (key.into(), Self::of(value))).collect()),
             Value::Null | Value::Array(_) => Self::NoItem,
         }
     }
@@ -120,7 +116,7 @@ impl SortKey {
 
 #[test]
 fn list_items_are_written_in_the_servers_order() {
-    let set = serde_json::json!({r#"k:{"port":443}"#: {}, r#"k:{"port":80}"#: {}, ".": {}});
+    let set = crate::base::json::json!({r#"k:{"port":443}"#: {}, r#"k:{"port":80}"#: {}, ".": {}});
     assert_eq!(
         serde_json::to_string(&InServerOrder(&set)).unwrap(),
         r#"{".":{},"k:{\"port\":80}":{},"k:{\"port\":443}":{}}"#

@@ -1,8 +1,8 @@
 //! The tools that holdfast knows: by their field managers, or by the marks that they leave.
 
-use serde_json::Value;
 use wildmatch::WildMatch;
 
+use crate::base::json::Value;
 use crate::base::object::Object;
 use Tool::{Deploys, Mirrors, RunOnPurpose};
 
@@ -173,7 +173,8 @@ pub fn is_run_on_purpose(manager: &str) -> bool {
 
 /// A patch that only removes a field shows no manager. One command is known all the same, by what it removes.
 pub fn known_by_its_patch(stored: &Value, incoming: &Value) -> Option<&'static str> {
-    let resumes = stored["spec"]["suspend"] == true && incoming["spec"]["suspend"].is_null();
+    let (before, now) = (&stored["spec"], &incoming["spec"]);
+    let resumes = before["suspend"] == true && before.entries().filter(|(key, _)| *key != "suspend").eq(now.entries());
     (resumes && stored.group().ends_with(".toolkit.fluxcd.io")).then_some("flux")
 }
 

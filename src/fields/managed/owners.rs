@@ -1,14 +1,11 @@
 //! Reads who owns a field.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
-use serde_json::{Map, Value};
 
 use super::field_set::{self, InServerOrder};
-use crate::base::json::folded_text;
-use crate::base::object::{self, Object};
+use crate::base::json::Value;
+use crate::base::object::Object;
 use crate::fields::pattern::Shape;
 use crate::fields::{Field, Pair, Step};
 
@@ -22,18 +19,19 @@ pub struct Entry {
     /// Whether it came through `/scale` or `/status`, which our webhooks never see.
     pub is_subresource: bool,
     pub fields: Value,
-    /// The entry without its `fieldsV1`.
-    header: Arc<Map<String, Value>>,
+    /// The entry as it came. `fields` stands for its `fieldsV1`.
+    original: Value,
 }
 
 impl Entry {
-    fn read(entry: Value) -> Option<Self> {
-        let Value::Object(mut header) = entry else { return None };
-        let fields = header.remove("fieldsV1").unwrap_or_default();
-        let text = |key: &str| header.get(key).map_or("", Object::text);
-        let (manager, is_apply, is_subresource) =
-            (text("manager").to_owned(), text("operation") == "Apply", !text("subresource").is_empty());
-        Some(Self { manager, is_apply, is_subresource, fields, header: Arc::new(header) })
+    fn read(entry: &Value) -> Self {
+        Self {
+            manager: entry["manager"].text().into(),
+            is_apply: entry["operation"] == "Apply",
+            is_subresource: !entry["subresource"].text().is_empty(),
+            fields: entry["fieldsV1"].clone(),
+            original: entry.clone(),
+        }
     }
 
     pub fn owns(&self, path: &[impl AsRef<str>]) -> bool {
@@ -55,11 +53,11 @@ impl Entry {
     }
 
     pub(super) fn emptied(&self) -> Self {
-        Self { fields: Value::Null, manager: self.manager.clone(), header: self.header.clone(), ..*self }
+        Self { fields: Value::Null, ..self.clone() }
     }
 
     fn text(&self, key: &str) -> &str {
-        self.header.get(key).map_or("", Object::text)
+        self.original[key].text()
     }
 
     /// An applier has one entry. An updater has one for each API version.
@@ -78,8 +76,8 @@ impl Entry {
 
 impl Serialize for Entry {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let header = self.header.iter().map(|(key, value)| (key.as_str(), InServerOrder(value)));
-        out.collect_map(header.chain([("fieldsV1", InServerOrder(&self.fields))]))
+        let header = self.original.entries().filter(|(key, _)| *key != "fieldsV1");
+        out.collect_map(header.chain([("fieldsV1", &self.fields)]).map(|(key, value)| (key, InServerOrder(value))))
     }
 }
 
@@ -91,15 +89,8 @@ pub struct Owners {
 
 impl Owners {
     pub fn read(object: &Value) -> Self {
-        Self { entries: object["metadata"]["managedFields"].items().iter().cloned().filter_map(Entry::read).collect() }
-    }
-
-    /// Moves the list out of `object`, so that comparing and patching the rest need not step around it.
-    pub fn take(object: &mut Value) -> Self {
-        match object::remove(object, &["metadata", "managedFields"]) {
-            Some(Value::Array(entries)) => Self { entries: entries.into_iter().filter_map(Entry::read).collect() },
-            _ => Self::default(),
-        }
+        let entries = object["metadata"]["managedFields"].items().iter().filter(|entry| entry.is_object());
+        Self { entries: entries.map(Entry::read).collect() }
     }
 
     pub fn of<'s>(&'s self, path: &[impl AsRef<str>]) -> impl Iterator<Item = &'s Entry> {
@@ -134,7 +125,7 @@ fn owns_a_change(set: &Value, here: Pair<'_>) -> bool {
     set.entries().filter_map(|(key, node)| Some((here.get(key.strip_prefix("f:")?), node))).any(|(values, node)| {
         match values.incoming {
             Some(Value::Object(_)) => owns_a_change(node, values),
-            Some(value) => (field_set::is_leaf(node) || folded_text(value).is_some()) && values.changed(),
+            Some(_) => field_set::is_leaf(node) && values.changed(),
             None => false,
         }
     })

@@ -8,9 +8,9 @@ use futures::AsyncReadExt;
 use jiff::Timestamp;
 use kube::Client;
 use kube::api::LogParams;
-use serde_json::Value;
 
 use super::lines::{CHUNK_BYTES, Found, Sender, Splitter};
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::Api;

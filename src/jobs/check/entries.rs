@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
-
 use super::finding::{Finding, Severity, finding};
 use super::supply::{Outcome, Supply};
 use super::{protecting, reloading};
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::base::text::listed;
 use crate::model::content::as_stored;

@@ -1,9 +1,8 @@
 //! Protection that is missing, has the wrong mode, or would do harm.
 
-use serde_json::Value;
-
 use super::finding::{Finding, Severity, finding};
 use super::supply::Supply;
+use crate::base::json::Value;
 use crate::base::object::{Object, is_empty};
 use crate::base::text::listed;
 use crate::fields::pattern::Shape;

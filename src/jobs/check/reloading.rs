@@ -1,9 +1,8 @@
 //! Reload that is asked for and cannot work, and Reload that is missing.
 
-use serde_json::Value;
-
 use super::finding::{Finding, Severity, finding};
 use super::supply::Supply;
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::model::location::Location;
 use crate::settings::reload::is_opted_in;

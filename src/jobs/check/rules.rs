@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
-
 use super::finding::{Finding, Severity, finding};
 use super::supply::Supply;
 use super::{entries, protecting, reloading, spelling};
+use crate::base::json::Value;
 use crate::base::kind::is_built_in_group;
 use crate::base::object::Object;
 use crate::base::text::listed;

@@ -1,8 +1,7 @@
 //! Settings that are misspelt, misplaced or invalid.
 
-use serde_json::Value;
-
 use super::finding::{Finding, Severity, finding};
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::fields::pattern::Shape;
 use crate::settings::keys::UNLOCK;

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use serde_json::{Value, json};
-
 use super::assume::Assumption;
+use crate::base::json::{Value, json};
 use crate::base::object::{self, Object};
 use crate::manifest;
 use crate::model::bundles::Bundles;

@@ -10,7 +10,6 @@ use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use kube::Client;
 use prometheus_client::metrics::gauge::Gauge;
-use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, sleep_until};
 
@@ -18,6 +17,7 @@ use super::drift::DriftMonitor;
 use super::pass::{Monitors, Pass};
 use super::rbac::{ACCOUNT, account_in};
 use super::status::{Resource, State, Status};
+use crate::base::json::{Value, json};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::base::text::listed;

@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, anyhow, bail};
-use serde_json::Value;
 
 use super::rbac::{self, ACCOUNT, Hints};
 use super::select::{Selection, definitions};
 use super::wrap::wrap;
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::base::text::listed;
 use crate::manifest::{self, File};

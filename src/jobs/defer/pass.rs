@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 
 use futures::future::join_all;
 use kube::Client;
-use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::drift::{DriftMonitor, Place};
@@ -12,6 +11,7 @@ use super::prune::Pruner;
 use super::rbac::{self, ACCOUNT};
 use super::refusal;
 use super::status::{Identity, Reason, Resource, State};
+use crate::base::json::Value;
 use crate::base::object::{self, Object};
 use crate::cluster::{Api, discovery};
 use crate::model::deferred::problems;

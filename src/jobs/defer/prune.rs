@@ -5,10 +5,10 @@ use std::collections::hash_map::Entry;
 use std::time::Duration;
 
 use kube::Client;
-use serde_json::Value;
 
 use super::status::{Reason, Resource};
 use super::{rbac, refusal};
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::discovery::{self, Catalog};

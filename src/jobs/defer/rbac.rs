@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kube::Client;
-use serde_json::{Value, json};
 
 use super::select::Definitions;
 use super::wrap::SYNC_WAVE;
+use crate::base::json::{Value, json};
 use crate::base::kind::{Kind, built_in, guess_plural};
 use crate::base::object::{self, Object};
 use crate::cluster::{Error, impersonating};

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::kind::{guess_plural, is_built_in_group};
 use crate::base::object::Object;
 use crate::manifest;

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::object::{Object, time_text};
 use crate::base::text::clipped;
 
@@ -114,7 +114,7 @@ struct Condition {
 
 impl Status {
     pub fn of(deferred: &Value) -> Self {
-        Self::deserialize(&deferred["status"]).unwrap_or_default()
+        deferred["status"].to_typed().unwrap_or_default()
     }
 
     pub fn says_ready_at(&self, generation: i64) -> bool {
@@ -161,6 +161,6 @@ mod tests {
         assert!(crate::model::deferred::problems(&stored, "shop").is_empty());
         let status = Status::of(&stored);
         let next = status.next(stored.generation(), &status.resources, Timestamp::UNIX_EPOCH);
-        assert_eq!((serde_json::json!(next), &next), (stored["status"].clone(), &status));
+        assert_eq!((crate::base::json::json!(next), &next), (stored["status"].clone(), &status));
     }
 }

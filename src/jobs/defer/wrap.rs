@@ -1,7 +1,6 @@
 //! Puts a manifest inside a Deferred. One each, so that names stay stable and two streams never share one.
 
-use serde_json::{Map, Value, json};
-
+use crate::base::json::{Map, Value, json};
 use crate::base::object::{self, Object};
 use crate::base::text::fingerprint;
 use crate::settings::keys;
@@ -22,10 +21,10 @@ pub fn wrap(manifest: &Value, namespace: Option<&str>, requires: &[String], ambi
     if let Some(namespace) = own_namespace.or(namespace.map(Value::from)) {
         object::set(&mut deferred, &["metadata", "namespace"], namespace);
     }
-    let labels: Map<String, Value> = manifest["metadata"]["labels"]
+    let labels: Map = manifest["metadata"]["labels"]
         .entries()
         .filter(|(key, _)| !key.starts_with(keys::PREFIX))
-        .map(|(key, value)| (key.clone(), value.clone()))
+        .map(|(key, value)| (key, value.clone()))
         .collect();
     if !labels.is_empty() {
         object::set(&mut deferred, &["metadata", "labels"], labels.into());
@@ -40,7 +39,7 @@ pub fn wrap(manifest: &Value, namespace: Option<&str>, requires: &[String], ambi
         object::remove(&mut resource, &["metadata", "annotations"]);
     }
     if !requires.is_empty() {
-        object::set(&mut deferred, &["spec", "requires"], requires.into());
+        object::set(&mut deferred, &["spec", "requires"], requires.to_vec().into());
     }
     object::set(&mut deferred, &["spec", "resources"], vec![resource].into());
     deferred

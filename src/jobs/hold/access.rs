@@ -3,9 +3,9 @@
 use std::fmt;
 
 use kube::Client;
-use serde_json::json;
 use tokio::sync::Semaphore;
 
+use crate::base::json::json;
 use crate::base::kind::Kind;
 use crate::cluster::{Api, Error};
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Client;
-use serde_json::{Value, json};
 
 use super::access::{Account, Question, Right};
 use super::answer_cache::AnswerCache;
+use crate::base::json::{Value, json};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::watch::Projection;

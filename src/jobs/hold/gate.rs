@@ -1,8 +1,7 @@
 //! Puts the scheduling gate on a new Pod.
 
-use serde_json::{Value, json};
-
 use crate::admission::{Operation, Patch, Response, Review};
+use crate::base::json::{Value, json};
 use crate::base::object::Object;
 use crate::base::text::listed;
 use crate::model::needs::{self, Need, State};

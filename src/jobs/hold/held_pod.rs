@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use jiff::Timestamp;
-use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::context::Context;
@@ -14,6 +13,7 @@ use super::decision::{GateDecision, Unmet, decide};
 use super::exemptions::{Exemption, PodTraits, Running};
 use super::jobs::{self, Evidence, JobProgress, PastGate, Revision};
 use super::timed_out;
+use crate::base::json::{Value, json};
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::cluster::watch::Projection;
@@ -163,7 +163,7 @@ impl Assessor {
             let mut lease = context.owners.lease(Scope::all(lookup::workload_kind(reference)?, namespace));
             self.watches.owners.push(lease.clone());
             let table = lease.wait_for(|table| table.progress != Progress::Loading).await.ok()?;
-            let owner = table.get(namespace, reference["name"].text()).filter(|owner| owner.uid == reference["uid"])?;
+            let owner = table.get(namespace, reference["name"].text()).filter(|owner| reference["uid"] == owner.uid)?;
             lineage.owners.push(owner.clone());
             match owner.above(reference.kind()) {
                 Above::Nothing => return Some(lineage),

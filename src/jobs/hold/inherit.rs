@@ -1,7 +1,6 @@
 //! Copies a workload's settings to its Pod template, without ever causing a rollout.
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::object::{self, Object};
 use crate::fields::managed::{Entry, Owners, owned_path};
 use crate::model::needs;

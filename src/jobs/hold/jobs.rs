@@ -5,10 +5,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::decision::Unmet;
 use super::exemptions::Exemption;
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::base::text::fingerprint;
 use crate::cluster::watch::Projection;
@@ -143,9 +142,8 @@ pub fn assess(
 mod tests {
     use std::collections::HashSet;
 
-    use serde_json::json;
-
     use super::*;
+    use crate::base::json::json;
 
     const fn seconds(count: u64) -> Duration {
         Duration::from_secs(count)
@@ -175,7 +173,7 @@ mod tests {
     fn a_job_counts_for_the_release_that_it_belongs_to() {
         // A Pod of `first` has started on the Job `one`.
         let stored: Value = include_str!("../../../tests/fixtures/passed-jobs-v1.json").parse().unwrap();
-        let keys: HashSet<String> = stored["data"].entries().map(|(key, _)| key.clone()).collect();
+        let keys: HashSet<String> = stored["data"].entries().map(|(key, _)| key.into()).collect();
         let [first, restarted, second] =
             [("a", "app:1"), ("b", "app:1"), ("c", "app:2")].map(|(uid, image)| revision("ReplicaSet", uid, image));
         let gone = |until| Some(Unmet::JobGone { until: seconds(until) });

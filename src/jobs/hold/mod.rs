@@ -25,10 +25,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::admission::{Operation, Response, Review};
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::cluster::events::Events;
 use crate::cluster::watch::Watcher;

@@ -4,10 +4,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
 use super::answer_cache::AnswerCache;
+use crate::base::json::{Map, Value, json};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::base::text::clipped;
@@ -67,11 +67,11 @@ impl SharedSet {
 
     async fn write(&self, keys: Vec<String>, value: String) -> Result<(), Error> {
         let stored = self.mirror.borrow().clone().unwrap_or_default();
-        let mut newest_first: Vec<(&String, &Value)> = stored["data"].entries().collect();
+        let mut newest_first: Vec<(&str, &Value)> = stored["data"].entries().collect();
         newest_first.sort_by(|(_, left), (_, right)| right.text().cmp(left.text()));
         let too_old = newest_first.into_iter().skip(self.capacity.saturating_sub(keys.len()));
-        let mut data: Map<String, Value> = too_old.map(|(key, _)| (key.clone(), Value::Null)).collect();
-        data.extend(keys.into_iter().map(|key| (key, value.as_str().into())));
+        let added = keys.iter().map(|key| (key.as_str(), value.as_str().into()));
+        let data: Map = too_old.map(|(key, _)| (key, Value::Null)).chain(added).collect();
 
         let config_maps = Api::new(&self.watcher.clients.calls, &Kind::CONFIG_MAP, Some(&self.namespace));
         let object = json!({"metadata": {"name": self.name}, "data": data});

@@ -2,11 +2,11 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use serde_json::{Value, json};
 
 use super::decision::{GateDecision, Unmet, decide, release_on_panic};
 use super::exemptions::Exemption;
 use super::inherit;
+use crate::base::json::{Value, json};
 use crate::base::object::{self, Object};
 use crate::model::needs::inherited::own_template;
 use crate::model::needs::{Need, Strength};

@@ -24,9 +24,9 @@ fn key(namespace_uid: &str, need: &Need) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
 
     use super::*;
+    use crate::base::json::Value;
     use crate::model::needs::Strength;
     use crate::settings::requirement::Requirement;
 
@@ -38,7 +38,7 @@ mod tests {
             any_of: names.iter().map(|name| Requirement::parse(name).unwrap()).collect(),
             strength,
         };
-        let lists = |uid, need: &Need| key(uid, need).is_some_and(|key| stored["data"].get(key).is_some());
+        let lists = |uid, need: &Need| key(uid, need).is_some_and(|key| stored["data"].get(&key).is_some());
         assert!(lists(uid, &need(&["secret/pull"], Strength::SoftPull)));
         assert!(lists(uid, &need(&["secret/a", "secret/b"], Strength::SoftPull)));
         assert!(!lists(uid, &need(&["secret/a"], Strength::SoftPull)));

@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use serde_json::Value;
-
 use super::exemptions::{Exemption, PodTraits};
 use super::inherit;
 use crate::admission::{Patch, Response, Review};
+use crate::base::json::Value;
 use crate::base::object::{self, Object};
 use crate::base::text::listed;
 use crate::model::needs::inherited::{copies_in, own_template};

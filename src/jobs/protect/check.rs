@@ -9,7 +9,6 @@ use super::input::{Change, Context, Kind, Leaving, Marked, Role, Source, Webhook
 use super::ledger::Ledger;
 use super::report::{Verdict, messages};
 use crate::admission::{Response, Review};
-use crate::base::json::Document;
 use crate::settings::keys;
 use crate::settings::protect::{Mode, OnDelete};
 
@@ -20,7 +19,7 @@ pub enum Approval {
     Implied,
 }
 
-pub fn check(review: Review<Document>, context: Context<'_>, approval: Approval) -> Verdict {
+pub fn check(review: Review, context: Context<'_>, approval: Approval) -> Verdict {
     let webhook = if approval == Approval::Required { Webhook::Validating } else { Webhook::ValidatingInHandover };
     let change = match Change::read(review, context, webhook) {
         Ok(change) if change.policy.observes || change.policy.source == Source::Ending => return allow(),

@@ -5,13 +5,11 @@ use super::decide::{Plan, Ruling};
 use super::generated::Outcomes;
 use super::input::{Change, Context, Kind, Leaving, Source, Webhook, Writer};
 use super::report::{Verdict, messages};
-use crate::admission::{Response, Review};
-use crate::base::json::Document;
-use crate::fields::Draft;
+use crate::admission::{Patch, Response, Review};
 use crate::settings::protect::{Mode, OnDelete};
 use crate::settings::{self, keys};
 
-pub fn work(review: Review<Document>, context: Context<'_>) -> Verdict {
+pub fn work(review: Review, context: Context<'_>) -> Verdict {
     match Change::read(review, context, Webhook::Mutating) {
         Err(answer) => (*answer).into(),
         Ok(change) if change.was_judged() => Response::allow().into(),
@@ -73,10 +71,12 @@ fn unjudged(change: &Change<'_>) -> Verdict {
     if change.policy.settings.mode != Mode::Disabled && change.leaving != Some(Leaving::LetThrough) {
         return messages::too_many_fields(change);
     }
-    let mut result = Draft::of(&change.incoming);
-    result.set_key(
+    let mut result = change.incoming.clone();
+    keys::set(
+        &mut result,
         keys::LEDGER,
         keys::get(&change.stored, keys::LEDGER).filter(|_| change.policy.source != Source::Ending),
     );
-    Verdict::from(Response::allow().with_patch(result.patch())).with_task(change, apply::note(change))
+    Verdict::from(Response::allow().with_patch(Patch::between(&change.incoming, &result)))
+        .with_task(change, apply::note(change))
 }

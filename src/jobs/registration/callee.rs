@@ -1,8 +1,7 @@
 //! How the API server reaches holdfast, as the shipped Protect webhook says. Copying that serves each way of getting a
 //! certificate, and a trial too.
 
-use serde_json::{Value, json};
-
+use crate::base::json::{Value, json};
 use crate::base::object::{self, Object};
 use crate::services::reach::Reach;
 use crate::services::secret_path::PREFIX;

@@ -11,7 +11,6 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::callee::Callee;
@@ -21,6 +20,7 @@ use super::returning::{self, Returning};
 use super::status::{self, Readiness, has_custom_kinds};
 use super::store::{Obstacle, Wanted};
 use super::{Registrar, hand_over, probe, rotation};
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::discovery::Catalog;

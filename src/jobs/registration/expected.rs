@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::admission::Review;
+use crate::base::json::{Value, json};
 use crate::base::object::Object;
 use crate::services::protections::Stored;
 use crate::settings::protection::Protection;

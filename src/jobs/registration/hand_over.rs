@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use kube::Client;
-use serde_json::{Value, json};
 
+use crate::base::json::{Value, json};
 use crate::base::object::Object;
 use crate::cluster::Error;
 use crate::model::needs::has_ended;

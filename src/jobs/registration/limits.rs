@@ -94,7 +94,24 @@ impl Seniority {
 
 /// Every replica picks the same, since all that counts is in the objects.
 pub fn select<'a>(candidates: impl Iterator<Item = &'a Arc<Stored>>) -> Selection {
-    let mut candidates: Vec<&Stored> = candidates.map(Arc::as_ref).collect();
+    let candidates: Vec<&Stored> = candidates.map(Arc::as_ref).collect();
+    all_at_once(&candidates).unwrap_or_else(|| one_by_one(candidates))
+}
+
+/// `None` unless all fit. It makes each namespace's patterns once, where `one_by_one` does so for each Protection.
+fn all_at_once(candidates: &[&Stored]) -> Option<Selection> {
+    let mut by_namespace = BTreeMap::<&str, Vec<&Protection>>::new();
+    for Stored { protection, .. } in candidates {
+        by_namespace.entry(&protection.namespace).or_default().push(protection);
+    }
+    let section = |(namespace, all): (&str, _)| Some((namespace.to_owned(), Section::of(namespace, all).ok()?));
+    let sections: BTreeMap<String, Section> = by_namespace.into_iter().map(section).collect::<Option<_>>()?;
+    let bytes: usize = sections.values().map(|section| section.bytes).sum();
+    (sections.len() <= MAX_NAMESPACES && bytes <= MAX_BYTES_WITH_A_NEW_ONE)
+        .then(|| Selection { sections, over_limit: HashMap::new() })
+}
+
+fn one_by_one(mut candidates: Vec<&Stored>) -> Selection {
     candidates
         .sort_by_cached_key(|one| (Seniority::of(one), one.created, &one.protection.namespace, &one.protection.name));
     let (mut selection, mut total_bytes) = (Selection::default(), 0);

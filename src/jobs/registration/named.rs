@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
-
 use super::callee::{Callee, rule};
 use super::limits::MAX_NAMESPACE_BYTES;
 use super::patterns::{self, Patterns};
 use super::stage::Stage;
+use crate::base::json::{Value, json};
 use crate::base::object;
 use crate::services::protections::View;
 use crate::services::reach::{NAME_LABEL, Reach};

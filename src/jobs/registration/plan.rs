@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::json;
-
 use super::callee::Callee;
 use super::expected::{self, Expected};
 use super::limits::{Selection, select};
@@ -14,6 +12,7 @@ use super::stage::Stage;
 use super::status::Readiness;
 use super::store::Wanted;
 use super::{named, shipped};
+use crate::base::json::json;
 use crate::base::kind::Kind;
 use crate::services::configurations::{Configuration, Installed};
 use crate::services::protections::{Stored, View};

@@ -9,11 +9,11 @@ use std::time::Duration;
 use kube::Client;
 use kube::api::PostParams;
 use kube::core::Request;
-use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::callee::{Callee, rule};
 use crate::admission::Response;
+use crate::base::json::{Value, json};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::Api;

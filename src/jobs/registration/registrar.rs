@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::Client;
-use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
@@ -16,6 +15,7 @@ use super::plan::{VIEW, WebhookPlan};
 use super::probe;
 use super::returning::{self, Returning};
 use super::store::{Obstacle, Wanted};
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::model::copy::Target;
 use crate::services::configurations::{Configuration, Mirrors};

@@ -6,11 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
 use super::callee::{Callee, rule};
 use super::named::{BYTES_IN_WEBHOOK, conditions};
 use super::stage::Stage;
+use crate::base::json::{Value, json};
 use crate::base::kind;
 use crate::base::object::Object;
 use crate::model::copy::Target;

@@ -1,8 +1,7 @@
 //! Copies of the shipped webhooks, with the secret path. They match what the install's own match, however it was narrowed.
 
-use serde_json::{Value, json};
-
 use super::callee::Callee;
+use crate::base::json::{Value, json};
 use crate::base::object::{self, Object};
 use crate::services::configurations::{Configuration, Installed};
 use crate::services::protections::View;
@@ -41,15 +40,15 @@ fn copies(configuration: &Value, callee: &Callee, token: &str) -> Vec<Value> {
 fn for_deletes(check: &Value) -> Value {
     let mut webhook = check.clone();
     object::set(&mut webhook, &["name"], format!("delete.{}", check["name"].text()).into());
-    for rule in webhook.get_mut("rules").and_then(Value::as_array_mut).into_iter().flatten() {
+    for rule in object::items_at_mut(&mut webhook, &["rules"]) {
         object::set(rule, &["operations"], json!(["DELETE"]));
     }
     webhook
 }
 
 fn unconditional(mut webhook: Value) -> Value {
-    if let Some(Value::Array(conditions)) = webhook.get_mut("matchConditions") {
-        conditions.retain(|condition| condition["name"] != ONLY_FOR_CHECKS);
+    if let Some(conditions) = webhook.get_mut("matchConditions") {
+        *conditions = conditions.items().iter().filter(|one| one["name"] != ONLY_FOR_CHECKS).cloned().collect();
     }
     webhook
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures::StreamExt;
 use jiff::Timestamp;
 use kube::Client;
-use serde_json::json;
 
+use crate::base::json::json;
 use crate::base::kind::Kind;
 use crate::base::object::{Object, time_text};
 use crate::base::text::{clipped, listed};

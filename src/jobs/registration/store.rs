@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kube::Client;
-use serde_json::{Value, json};
 
 use super::callee::Callee;
 use super::probe;
+use crate::base::json::{Value, json};
 use crate::base::object::Object;
 use crate::base::text::fingerprint;
 use crate::cluster::Error;
@@ -104,7 +104,7 @@ fn empty(configuration: Configuration, callee: &Callee) -> Value {
 
 /// Some clouds add terms to every `namespaceSelector`, and the API server adds defaults. Undoing that has no end.
 fn is_as_wanted(stored: &Value, wanted: &Value) -> bool {
-    wanted.entries().all(|(key, value)| match key.as_str() {
+    wanted.entries().all(|(key, value)| match key {
         "namespaceSelector" => {
             value["matchExpressions"].items().iter().all(|term| stored[key]["matchExpressions"].items().contains(term))
         }

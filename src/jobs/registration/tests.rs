@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
 
 use super::callee::Callee;
 use super::expected::Expected;
@@ -16,6 +15,7 @@ use super::status::Readiness;
 use super::store::Wanted;
 use super::{hand_over, rotation};
 use crate::admission::Review;
+use crate::base::json::{Value, json};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::model::copy::Target;
@@ -54,7 +54,7 @@ fn shipped() -> Vec<(Configuration, Value)> {
         include_str!("../../../manifests/reload/webhooks.yaml"),
     ];
     let mut all: Vec<Value> = serde_saphyr::from_str_multiple(&files.join("---\n")).unwrap();
-    for webhook in all.iter_mut().filter_map(|one| one.get_mut("webhooks")?.as_array_mut()).flatten() {
+    for webhook in all.iter_mut().filter_map(|one| one.get_mut("webhooks")).flat_map(Value::items_mut) {
         webhook["clientConfig"]["caBundle"] = "A".repeat(3000).into();
     }
     let find =
@@ -145,7 +145,7 @@ fn webhooks_are_rewritten_only_when_they_must_be() {
     let named = &wanted(&tokens(), &all, &[], &Returning::default())[1];
     let mut configuration = as_stored(named);
     assert!(named.is_in(&configuration, &callee()));
-    let terms = configuration["webhooks"][0]["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap();
+    let terms = &mut configuration["webhooks"][0]["namespaceSelector"]["matchExpressions"];
     terms.push(json!({"key": "control-plane", "operator": "NotIn", "values": ["true"]}));
     assert!(named.is_in(&configuration, &callee()), "a cloud's own term is left alone");
     configuration["webhooks"][0]["failurePolicy"] = "Fail".into();
@@ -203,7 +203,7 @@ fn a_protection_is_expected_until_it_is_stored_or_its_write_must_have_failed() {
             "uid": "1", "operation": "UPDATE", "namespace": "shop", "dryRun": dry_run, "object": object,
             "oldObject": {"metadata": {"generation": old_generation}},
         });
-        Expected::of(&serde_json::from_value::<Review>(request).unwrap(), at(0))
+        Expected::of(&Review::of(&request).unwrap(), at(0))
     };
     let (all, edit) = ([stored("shop", "app", entries(1), Some(2))], expected(2, false).unwrap());
     assert!(edit.is_outstanding(&all, at(39)) && !edit.is_outstanding(&all, at(40)));

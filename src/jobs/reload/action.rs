@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::Value;
 use tokio::time::Instant;
 
 use super::compare::Snapshot;
 use super::record::{Names, Readings, Record};
 use super::throttle::Throttle;
+use crate::base::json::Value;
 use crate::settings::stamp::Stamp;
 
 /// A source that never rests rolls after this many quiet times.

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
 
 use super::content::{Content, Contents};
 use super::deployers::Deployers;
@@ -11,6 +10,7 @@ use super::inputs::{Containers, Input, Inputs};
 use super::key::Key;
 use super::pods::{self, Pods};
 use super::record::{Due, Names, Reading, Readings, Record};
+use crate::base::json::Value;
 use crate::base::object::{Object, time_text};
 use crate::base::text::listed;
 use crate::model::needs::{Facts, State};

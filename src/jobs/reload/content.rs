@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use ring::digest::{Digest, SHA256, digest};
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::fields::managed::{Entry, Owners, owned_path};
 use crate::model::needs::Facts;
@@ -38,7 +38,7 @@ impl Content {
         let last_write = writers.iter().filter_map(|entry| entry.time()).max();
         let last_writers = writers.iter().filter(|entry| entry.time() == last_write);
         let mut digests: Vec<(String, Digest)> =
-            entries.map(|(key, value)| (key.clone(), digest(&SHA256, value.text().as_bytes()))).collect();
+            entries.map(|(key, value)| (key.into(), digest(&SHA256, value.text().as_bytes()))).collect();
         digests.sort_by(|left, right| left.0.cmp(&right.0));
         digests.shrink_to_fit();
         Self {

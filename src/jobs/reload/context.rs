@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::compare::Snapshot;
@@ -10,6 +9,7 @@ use super::content::{Content, Contents};
 use super::key::KeyStore;
 use super::sources::Sources;
 use super::status::Reason;
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::Api;

@@ -1,9 +1,9 @@
 //! Who deploys a workload, by its `managedFields`. Only they can be expected to write it again after one of its sources.
 
 use jiff::Timestamp;
-use serde_json::Value;
 
 use super::record::MANAGER;
+use crate::base::json::Value;
 use crate::fields::managed::{Entry, Manager, Owners, is_hand_edit, owned_path};
 
 #[derive(Clone, Default)]

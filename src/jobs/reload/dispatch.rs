@@ -6,12 +6,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 
 use super::context::Context;
 use super::pods;
 use super::record::Record;
 use super::tracker::{self, Watched};
+use crate::base::json::{self, Value, json};
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::cluster::tasks::Tasks;
@@ -191,7 +191,7 @@ fn dispatch(
     outline: &Outline,
     namespace: &Arc<Value>,
 ) {
-    let mut workload = object::parse(&outline.settings).unwrap_or_default();
+    let mut workload = json::parse(&outline.settings).unwrap_or_default();
     // The items of a list do not say what they are.
     object::set(&mut workload, &["apiVersion"], kind.api_version.as_ref().into());
     object::set(&mut workload, &["kind"], kind.name.as_ref().into());

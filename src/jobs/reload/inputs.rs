@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use serde_json::{Value, json};
-
+use crate::base::json::{Value, json};
 use crate::base::object::Object;
 use crate::model::needs::{self, Way};
 use crate::settings::hold::{self, OnMissing};

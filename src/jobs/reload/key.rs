@@ -6,9 +6,9 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::hmac;
 use ring::rand::SystemRandom;
-use serde_json::{Value, json};
 use tokio::sync::watch;
 
+use crate::base::json::{Value, json};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::watch::Watcher;

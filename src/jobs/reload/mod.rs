@@ -33,10 +33,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::Value;
 use tokio::sync::Semaphore;
 
 pub use dispatch::KINDS;
+
+use crate::base::json::Value;
 #[cfg(any(test, fuzzing))]
 pub use record::fuzz;
 pub use status::{ReloadStatus, events_about, is_tracked};

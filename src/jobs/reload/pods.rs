@@ -1,8 +1,8 @@
 //! What a workload's Pods prove: whether one got further than its spec and settings suggest.
 
 use jiff::Timestamp;
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::model::needs::{gate_position, has_ended};
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::throttle::Throttle;
+use crate::base::json::Value;
 use crate::settings::keys;
 
 /// The field manager of the trackers. Admission lets nobody else edit a record.
@@ -102,7 +102,7 @@ impl From<Reading> for String {
 /// For the fuzzer: a record that is read must be read the same once it is written.
 #[cfg(any(test, fuzzing))]
 pub fn fuzz(text: &str) {
-    let workload = |text: &str| serde_json::json!({"metadata": {"annotations": {keys::RELOAD_RECORD: text}}});
+    let workload = |text: &str| crate::base::json::json!({"metadata": {"annotations": {keys::RELOAD_RECORD: text}}});
     if let Some(record) = Record::of(&workload(text)) {
         assert_eq!(Record::of(&workload(&record.to_text())), Some(record));
     }

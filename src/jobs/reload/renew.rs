@@ -1,7 +1,6 @@
 //! Admission of a workload: gives back what a write drops, and starts a new record when its Pods restart anyway.
 
 use jiff::Timestamp;
-use serde_json::Value;
 
 use super::compare::Snapshot;
 use super::deployers::Deployers;
@@ -9,6 +8,7 @@ use super::inputs::Inputs;
 use super::key::Key;
 use super::record::{MANAGER, Names, Reading, Record};
 use crate::admission::{Patch, Response, Review};
+use crate::base::json::Value;
 use crate::base::object::{self, Object};
 use crate::fields::Pair;
 use crate::fields::managed::{Owners, is_hand_edit};
@@ -50,7 +50,8 @@ impl<'a> Draft<'a> {
     /// `deployers` are those of a workload with a marked checksum.
     pub fn new(review: &'a Review, enabled: bool, deployers: Option<&Deployers>) -> Self {
         let (stored, mut workload, writer) = (&review.old_object, review.object.clone(), writer_of(review));
-        if let Some(template) = workload.pointer_mut("/spec/template").filter(|_| !is_undo(review, writer.as_deref())) {
+        if let Some(template) = object::at_mut(&mut workload, TEMPLATE).filter(|_| !is_undo(review, writer.as_deref()))
+        {
             stamp::carry_over(stored.at(TEMPLATE), template);
         }
         // `kubectl rollout undo` and a restored backup bring a record that is not true of these Pods. A workload that

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use tokio::sync::{OnceCell, watch};
 
 use super::content::{Content, Contents};
 use super::inputs::Inputs;
+use crate::base::json::{Value, json};
 use crate::base::object::Object;
 use crate::cluster::watch::{Change, Key, Projection, Watcher};
 use crate::cluster::{Api, Error};

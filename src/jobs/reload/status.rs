@@ -6,9 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::Client;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::record::{Names, Record};
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::base::text::listed;

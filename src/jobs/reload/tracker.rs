@@ -9,7 +9,6 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 use prometheus_client::metrics::gauge::Gauge;
-use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -24,6 +23,7 @@ use super::pods::Pods;
 use super::record::{MANAGER, Names, Record};
 use super::sources::{Freshness, Subscription};
 use super::status::{LONGEST_RETRY, Reason};
+use crate::base::json::{self, Value, json};
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::base::text::listed;
@@ -93,7 +93,7 @@ pub async fn track(context: Arc<Context>, kind: Kind, name: Name, mut watches: w
     while watches.has_changed().is_ok() {
         let turn = context.turns.acquire().await;
         let (watched, key) = (watches.borrow_and_update().clone(), keys.borrow_and_update().clone());
-        tracker.workload = object::parse(&tracker.resting).unwrap_or_default();
+        tracker.workload = json::parse(&tracker.resting).unwrap_or_default();
         // Boxed, or each of thousands of resting tasks would keep room for a step.
         let outcome = Box::pin(tracker.step(&watched, key)).await;
         tracker.report(outcome.as_ref().err());

@@ -1,8 +1,8 @@
 //! What a call of `helm` means to the stand-in.
 
 use anyhow::{Result, bail};
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::object::{self, Object};
 use crate::manifest;
 

@@ -5,8 +5,8 @@ pub mod helm_call;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::object::{self, Object};
 use crate::manifest;
 use crate::model::content::as_stored;
@@ -32,14 +32,16 @@ impl<'a> Marker<'a> {
     /// `document` is one of the first render's, and `namespace` is for the manifests in it that name none.
     pub fn mark(&self, document: &mut Value, namespace: &str) {
         if manifest::is_list(document) {
-            return items_mut(document, "/items").for_each(|item| self.mark(item, namespace));
+            return object::items_at_mut(document, &["items"]).iter_mut().for_each(|item| self.mark(item, namespace));
         }
         if manifest::objects(document).is_empty() {
             return;
         }
         let id = self.first.id_of(document, namespace);
         if is_deferred(document) {
-            items_mut(document, "/spec/resources").for_each(|resource| self.mark(resource, &id.namespace));
+            for resource in object::items_at_mut(document, &["spec", "resources"]) {
+                self.mark(resource, &id.namespace);
+            }
         }
         let marked = self.marked.get(&id).filter(|_| Mode::of(document) != Some(Mode::Disabled));
         if let Some(marked) = marked {
@@ -58,10 +60,6 @@ impl<'a> Marker<'a> {
             }
         }
     }
-}
-
-fn items_mut<'v>(parent: &'v mut Value, pointer: &str) -> impl Iterator<Item = &'v mut Value> {
-    parent.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
 }
 
 fn set_if_absent(manifest: &mut Value, key: &str, text: &str) {

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use serde_json::Value;
-
 use super::pods;
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::model::needs::{self, Way};
 use crate::settings::requirement::RequiredKind;

@@ -3,8 +3,7 @@
 //! It is stricter where kstatus would end a wait too early: a Job must be complete, a failed Pod has failed, and a
 //! StatefulSet's `minReadySeconds` must have passed.
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::object::Object;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,7 +1,6 @@
 //! What a Pod says about its workload and itself.
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::model::needs::gate_position;
 

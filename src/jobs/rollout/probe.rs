@@ -1,11 +1,11 @@
 //! Asks the API server how far one object has come.
 
 use kube::Client;
-use serde_json::Value;
 
 use super::kstatus::{Progress, progress};
 use super::pods;
 use super::target::Target;
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::base::text::{counted, listed};

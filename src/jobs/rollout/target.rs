@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use kube::Client;
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::kind::{Kind, built_in, is_possible_name};
 use crate::base::object::Object;
 use crate::base::text::quoted;

@@ -1,8 +1,7 @@
-use serde_json::{Value, json};
-
 use super::consumers::{Credential, consumers};
 use super::kstatus::{Progress, progress};
 use super::*;
+use crate::base::json::{Value, json};
 use crate::settings::requirement::RequiredKind;
 use crate::settings::stamp::{self, Stamp};
 

@@ -6,12 +6,12 @@ use anyhow::{Context, Result};
 use futures::StreamExt;
 use kube::Client;
 use serde::Serialize;
-use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::kstatus::Progress;
 use super::probe::{blockers, probe};
 use super::target::Target;
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::{Api, Error, Selector};

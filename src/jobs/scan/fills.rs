@@ -3,11 +3,10 @@
 //! `managedFields` says who wrote a field. The deploy tool's manifest, where Helm or last-applied keeps it, says whether
 //! the next sync would touch that field.
 
-use serde_json::Value;
-
 use super::finding::{Cause, Suspect};
 use super::helm::Recorded;
-use crate::base::object::{self, LAST_APPLIED, Object, is_empty};
+use crate::base::json::{self, Value};
+use crate::base::object::{LAST_APPLIED, Object, is_empty};
 use crate::fields::Segment;
 use crate::fields::managed::{
     Deployers, Entry, Manager, Owners, is_hand_edit, is_kubectl, locate, owned_path, string_data_path,
@@ -240,7 +239,7 @@ fn may_fill(manager: &str) -> bool {
 
 /// Controllers copy annotations to what they make, so this one may be about another object.
 fn last_applied(object: &Value) -> Option<Value> {
-    let manifest = object::parse(object.annotation(LAST_APPLIED)?).ok()?;
+    let manifest = json::parse(object.annotation(LAST_APPLIED)?).ok()?;
     (manifest.kind() == object.kind() && manifest.name() == object.name()).then(|| as_stored(manifest))
 }
 
@@ -249,7 +248,7 @@ fn has_placeholder(manifest: &Value) -> bool {
 }
 
 fn is_empty_list(value: &Value) -> bool {
-    value.as_array().is_some_and(Vec::is_empty)
+    value.as_array().is_some_and(<[Value]>::is_empty)
 }
 
 /// Each value that is not empty, and no map or list of maps, with what the manifest has in its place.
@@ -263,7 +262,7 @@ fn visit_values(
         _ if is_empty(Some(value)) || !location.is_content() || location.is_an_identity() => return,
         Value::Object(map) => {
             let declared = |key| declared.and_then(|map| map.get(key));
-            map.iter().map(|(key, child)| (Segment::Key(key.clone()), child, declared(key))).collect()
+            map.iter().map(|(key, child)| (Segment::Key(key.into()), child, declared(key))).collect()
         }
         Value::Array(list) if list.iter().all(Value::is_object) => {
             let declared = Identities::of(declared.map_or(&[], Object::items));
@@ -271,7 +270,7 @@ fn visit_values(
                 let declared = declared.follow(&segment);
                 (segment, item, declared)
             };
-            location::items(list).into_iter().zip(list).map(with_declared).collect()
+            location::items(list).into_iter().zip(list.iter()).map(with_declared).collect()
         }
         _ => return visit(location, declared),
     };

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
 
 use super::finding::{Cause, Suspect};
+use crate::base::json::Value;
 use crate::base::object::{self, Object};
 use crate::fields::pattern::Shape;
 use crate::manifest;
@@ -208,7 +208,7 @@ impl<'a> History<'a> {
 fn scalars(value: &Value) -> Vec<String> {
     match value {
         Value::Null => Vec::new(),
-        Value::String(text) => vec![text.clone()],
+        Value::String(text) => vec![text.to_string()],
         Value::Array(items) => items.iter().flat_map(scalars).collect(),
         Value::Object(entries) => entries.values().flat_map(scalars).collect(),
         other => vec![other.to_string()],

@@ -2,9 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::{Value, json};
-
 use super::finding::{Cause, Field, FieldState, Finding, Request, Suspect, location_of};
+use crate::base::json::{Value, json};
 use crate::base::object::Object;
 use crate::fields::pattern::Shape;
 use crate::model::bundles::Bundles;

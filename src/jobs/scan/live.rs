@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
 use super::fills;
 use super::finding::{CLUSTER_SCAN, Gap, Report, Request, Suspect};
 use super::helm::Releases;
 use super::judge::{self, Surroundings};
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::base::text::{fingerprint, listed};

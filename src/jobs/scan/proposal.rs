@@ -6,9 +6,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
 
-use serde_json::{Value, json};
-
 use super::finding::{Cause, Field, FieldState, Finding, Report, Request};
+use crate::base::json::{Value, json};
 use crate::base::kind::is_built_in_group;
 use crate::base::object::{self, LAST_APPLIED, Object};
 use crate::base::text::printable;
@@ -129,11 +128,13 @@ fn updated(base: &Value, finding: &Finding) -> Value {
     }
     let (fills, generated): (Vec<&Field>, Vec<&Field>) =
         finding.changes().partition(|field| field.cause == Cause::Filled);
-    entry.entry("kind").or_insert(finding.id.kind.as_str().into());
-    if !is_built_in_group(&finding.id.group) {
-        entry.entry("group").or_insert(finding.id.group.as_str().into());
+    if !entry.contains_key("kind") {
+        entry.insert("kind", finding.id.kind.as_str().into());
     }
-    entry.insert("name".into(), finding.id.name.as_str().into());
+    if !entry.contains_key("group") && !is_built_in_group(&finding.id.group) {
+        entry.insert("group", finding.id.group.as_str().into());
+    }
+    entry.insert("name", finding.id.name.as_str().into());
 
     let has_a_mode = !base["protect"].is_null() && base["protect"] != "generated";
     let mut fields = if has_a_mode { base["fields"].items().to_vec() } else { Vec::new() };
@@ -147,17 +148,17 @@ fn updated(base: &Value, finding: &Finding) -> Value {
         fields.extend(shape.data_maps().iter().map(|map| format!("{map}.*").into()));
     }
     if !keeps_its_mode {
-        entry.insert("protect".into(), if fills.is_empty() { "generated" } else { "filled" }.into());
+        entry.insert("protect", if fills.is_empty() { "generated" } else { "filled" }.into());
     }
     fields.extend(fills.iter().map(|field| field.field.as_str().into()));
-    entry.insert("fields".into(), if fields.is_empty() { Value::Null } else { fields.into() });
+    entry.insert("fields", if fields.is_empty() { Value::Null } else { fields.into() });
 
     // An entry whose last mark has gone stays, so that the value which then lands leaves a copy of the old one.
     if !generated.is_empty() {
         let changed = Marks { marks: generated.iter().filter_map(|field| field.mark.clone()).collect() };
         let mut marks = changed.or(finding.current_marks.clone());
         marks.marks.sort_by_cached_key(|mark| mark.path.to_string());
-        entry.insert("generated".into(), marks.to_value());
+        entry.insert("generated", marks.to_value());
     }
     entry.into()
 }
@@ -183,7 +184,7 @@ fn document(namespace: &str, name: &str, proposed: &Proposed<'_>, request: Reque
     for section in ["labels", "annotations"] {
         for (position, (key, value)) in carried["metadata"][section].entries().enumerate() {
             let heading = if position == 0 { format!("  {section}:\n") } else { String::new() };
-            let _ = writeln!(text, "{heading}    {}: {}", Inline(&key.as_str().into()), Inline(value));
+            let _ = writeln!(text, "{heading}    {}: {}", Inline(&key.into()), Inline(value));
         }
     }
     text += "spec:\n";

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use serde_json::Value;
-
 use super::finding::{CLUSTER_SCAN, FieldState, Finding, Report, Request, Suspect};
 use super::judge::{self, Surroundings};
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::base::text::{fingerprint, listed};
 use crate::model::bundles::Bundles;

@@ -2,9 +2,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rcgen::{BasicConstraints, CertificateParams, IsCa, Issuer, KeyPair};
-use serde_json::{Value, json};
 
 use super::*;
+use crate::base::json::{Value, json};
 use crate::base::object::{LAST_APPLIED, Object};
 use crate::fields::managed::Deployers;
 use crate::manifest;
@@ -17,7 +17,10 @@ use crate::settings::protection::Protection;
 const RANDOM: [&str; 2] = ["x7Kq2mZp9Rt4Vw8c", "Hn3bY6dLs1Fg5JaE"];
 
 fn object(api_version: &str, kind: &str, name: &str, mut body: Value) -> Value {
-    json_patch::merge(&mut body, &json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}));
+    crate::base::json::tests::merge(
+        &mut body,
+        &json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}),
+    );
     body
 }
 
@@ -118,7 +121,7 @@ fn a_lock_file_is_stale_in_either_direction_until_it_is_printed_again() {
     let first = version(|x| vec![secret("a", json!({"key": x})), secret("b", json!({"key": x}))]);
     let mut lock = proposed(&first, &[]);
     assert_eq!(lock[0].annotation("argocd.argoproj.io/sync-wave"), Some("-1"));
-    lock[0]["spec"]["objects"].as_array_mut().unwrap().push(entry("own", "filled", &["data.license"]));
+    lock[0]["spec"]["objects"].push(entry("own", "filled", &["data.license"]));
     let cases = [
         (first.clone(), 0, &["a generated | data.key", "b generated | data.key"][..]),
         (version(|x| vec![secret("a", json!({"key": x}))]), 1, &["a generated | data.key"]),

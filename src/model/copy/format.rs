@@ -14,10 +14,9 @@ use flate2::write::GzEncoder;
 use jiff::Timestamp;
 use ring::digest::{self, SHA256};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
 
 use super::{Cause, Circumstances, Copy, Target, saved_settings};
-use crate::base::json::{MAX_WEIGHT, Parts, Wanted, unfolded_text, weight};
+use crate::base::json::{self, Map, Value, json, limits};
 use crate::base::object::{self, Object};
 use crate::fields::pattern::Shape;
 use crate::settings::keys;
@@ -149,8 +148,8 @@ pub fn encode(
         for (key, value) in object::remove(&mut rest, &[map]).unwrap_or_default().entries() {
             let bytes =
                 if is_text(shape, map) { Ok(value.text().into()) } else { BASE64_STANDARD.decode(value.text()) };
-            data.insert(key.clone(), bytes.map_err(|_| Unusable::Corrupt("a value is not base64"))?);
-            binary_keys.extend((*map == "binaryData").then(|| key.clone()));
+            data.insert(key.into(), bytes.map_err(|_| Unusable::Corrupt("a value is not base64"))?);
+            binary_keys.extend((*map == "binaryData").then(|| key.to_owned()));
         }
     }
     let mut settings = BTreeMap::new();
@@ -193,8 +192,7 @@ pub fn encode(
         prefix,
         circumstances: copy.circumstances.clone(),
     };
-    let data: Map<String, Value> =
-        data.into_iter().map(|(key, bytes)| (key, BASE64_STANDARD.encode(bytes).into())).collect();
+    let data: Map = data.into_iter().map(|(key, bytes)| (key, BASE64_STANDARD.encode(bytes).into())).collect();
     let secret = header.secret(&latest_name(&copy.target), data.into());
     Ok((header, secret))
 }
@@ -202,7 +200,7 @@ pub fn encode(
 pub fn decode(header: &Header, secret: &Value) -> Result<Copy, Unusable> {
     let changed = || Unusable::Corrupt("its data is not what was saved");
     let data =
-        secret["data"].entries().map(|(key, text)| Some((key.clone(), BASE64_STANDARD.decode(text.text()).ok()?)));
+        secret["data"].entries().map(|(key, text)| Some((key.to_owned(), BASE64_STANDARD.decode(text.text()).ok()?)));
     let mut data: Data = data.collect::<Option<_>>().ok_or_else(changed)?;
     let is_intact = match data.remove(&format!("{}sha256", header.prefix)) {
         Some(saved) => saved == checksum(&data),
@@ -269,7 +267,7 @@ pub(super) fn checksum(data: &Data) -> Vec<u8> {
 }
 
 fn packed(fields: &[&String], object: &Value) -> Result<Vec<u8>, Unusable> {
-    let text = format!(r#"{{"fields":{},"object":{}}}"#, json!(fields), unfolded_text(object));
+    let text = format!(r#"{{"fields":{},"object":{object}}}"#, json!(fields));
     if text.len() as u64 > MAX_UNPACKED_BYTES {
         return Err(Unusable::TooLarge);
     }
@@ -282,9 +280,6 @@ fn packed(fields: &[&String], object: &Value) -> Result<Vec<u8>, Unusable> {
 fn unpacked(bytes: &[u8]) -> Option<Value> {
     let mut text = String::new();
     GzDecoder::new(bytes).take(MAX_UNPACKED_BYTES).read_to_string(&mut text).ok()?;
-    if weight(text.as_bytes()) <= MAX_WEIGHT / 4 {
-        return object::parse(&text).ok();
-    }
-    let wanted = vec![Wanted::new(&[], 2), Wanted::new(&["object", "metadata"], 2)];
-    Parts::new(wanted).read(&text).ok()
+    limits::check(text.as_bytes()).ok()?;
+    json::parse_sharing(&text.into()).ok()
 }

@@ -1,9 +1,9 @@
 //! For the fuzzer: a copy that opens must still open after another save.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value, json};
 
 use super::format::{self, Header};
+use crate::base::json::{Value, json};
 use crate::base::object::Object;
 use crate::fuzz::gzipped;
 
@@ -11,8 +11,8 @@ use crate::fuzz::gzipped;
 /// fit, or no input would get past them.
 pub fn fuzz(text: &str) {
     let input: Value = text.parse().unwrap_or_default();
-    let Ok(mut header) = serde_json::from_value::<Header>(input["header"].clone()) else { return };
-    let mut data: format::Data = input["data"].entries().map(|(key, text)| (key.clone(), text.text().into())).collect();
+    let Ok(mut header) = input["header"].to_typed::<Header>() else { return };
+    let mut data: format::Data = input["data"].entries().map(|(key, text)| (key.into(), text.text().into())).collect();
     if let Some(other) = input.get("other") {
         data.insert("holdfast.json.gz".into(), gzipped(other.to_string().as_bytes()));
     }

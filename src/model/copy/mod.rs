@@ -11,23 +11,22 @@ mod room;
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub use format::{Header, MARK, Unusable, decode, encode, latest_name};
+
+use crate::base::json::Value;
 #[cfg(any(test, fuzzing))]
 pub use fuzz::fuzz;
 pub use history::{LiveObject, Placing, Seen, in_order};
 pub use room::{Limits, Room};
 
-use crate::base::json::{Parts, Wanted, holds_folds, unfolded_text};
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::fields::pattern::Shape;
-use crate::fields::{Finder, Pair, wanted_for, with_values_of};
+use crate::fields::{Finder, Pair, with_values_of};
 use crate::settings::assigned::Assigned;
 use crate::settings::keys;
 
@@ -142,7 +141,7 @@ impl Copy {
         self.fields == other.fields && self.values() == other.values()
     }
 
-    fn values(&self) -> String {
+    fn values(&self) -> Value {
         let mut values = self.object.clone();
         for key in ["uid", "resourceVersion"] {
             object::remove(&mut values, &["metadata", key]);
@@ -155,7 +154,7 @@ impl Copy {
                 object::remove(&mut values, &["metadata", map]);
             }
         }
-        unfolded_text(&values)
+        values
     }
 
     /// Those of `names` that `object` should get back.
@@ -166,22 +165,10 @@ impl Copy {
     }
 
     /// This copy, with the values that `earlier` has of `names`.
-    pub fn with_values_of(self, earlier: &Self, names: &[&String]) -> Result<Self, Unusable> {
+    pub fn with_values_of(self, earlier: &Self, names: &[&String]) -> Self {
         let mut fields: Vec<String> = self.fields.iter().chain(names.iter().copied()).cloned().collect();
         fields.sort();
         fields.dedup();
-        let (source, target) = (opened_at(names, &earlier.object)?, opened_at(names, &self.object)?);
-        let object = with_values_of(&source, names.iter().copied(), &target);
-        Ok(Self { fields, object, ..self })
+        Self { fields, object: with_values_of(&earlier.object, names.iter().copied(), &self.object), ..self }
     }
-}
-
-/// The whole object, with no fold on the way to the named fields.
-fn opened_at<'o>(names: &[&String], object: &'o Value) -> Result<Cow<'o, Value>, Unusable> {
-    if !holds_folds(object) {
-        return Ok(Cow::Borrowed(object));
-    }
-    let named = names.iter().filter_map(|name| wanted_for(name, Shape::of(object)));
-    let parts = Parts::new(named.chain([Wanted::new(&[], 1), Wanted::new(&["metadata"], 2)]).collect());
-    parts.read(&unfolded_text(object)).map(Cow::Owned).map_err(|_| Unusable::TooLarge)
 }

@@ -1,13 +1,13 @@
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
 use super::format::{self, Header};
 use super::{Cause, Circumstances, Copy, Limits, LiveObject, Placing, Seen, Target, Unusable, in_order};
+use crate::base::json::{Value, json};
 
 fn copy(cause: Cause, version: &str, kind: &str, fields: &[&str], body: Value) -> Copy {
     let mut object =
         json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "app", "uid": "a", "resourceVersion": version}});
-    json_patch::merge(&mut object, &body);
+    crate::base::json::tests::merge(&mut object, &body);
     Copy {
         target: Target::of(&object, "shop"),
         cause,
@@ -159,6 +159,6 @@ fn values_of_two_versions_add_up_within_one_list() {
     let users = |a: &str, b: &str| json!({"spec": {"users": [{"name": "a", "key": a}, {"name": "b", "key": b}]}});
     let old = copy(Cause::Deleted, "1", "Widget", &["spec.users[name=a].key"], users("first a", "first b"));
     let new = copy(Cause::Deleted, "2", "Widget", &["spec.users[name=b].key"], users("second a", "second b"));
-    let both = new.with_values_of(&old, &[&old.fields[0]]).unwrap();
+    let both = new.with_values_of(&old, &[&old.fields[0]]);
     assert_eq!((both.fields.len(), &both.object["spec"]), (2, &users("first a", "second b")["spec"]));
 }

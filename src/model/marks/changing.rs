@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
-use serde_json::Value;
 
 use super::checksums::rolls_pods;
 use super::compare::{Comparison, Difference, IS_A_TIME, IS_AN_ORDER, compare, tokens};
 use super::slots::{Alphabet, Span, is_number, slots};
 use super::text::{Encoding, from_base64, steps_into};
+use crate::base::json::Value;
 use crate::base::object::{Object, is_empty};
 use crate::fields::pattern::Shape;
 use crate::settings::marks::{Form, Generated, Mark, MarkPath};

@@ -2,8 +2,6 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
-
 use super::certificates::{Authorities, Material};
 use super::checksums::starts_new_pods;
 use super::hashes::rehashed;
@@ -12,6 +10,7 @@ use super::slots::{Span, spliced};
 use super::swaps::{IS_AMBIGUOUS, IS_UNREADABLE, Swaps};
 use super::text::{Encoding, each_field};
 use super::tokens::{Placed, Unplaced, place};
+use crate::base::json::Value;
 use crate::base::object::is_empty;
 use crate::fields::pattern::Shape;
 use crate::settings::marks::{Form, Generated, Mark, MarkPath, Marks};

@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
-use serde_json::Value;
 
 use super::certificates::Material;
 use super::changing::{Changing, changing_fields};
@@ -13,6 +12,7 @@ use super::passwords::{Steadied, settle_hashes};
 use super::sets::sets;
 use super::slots::{slots, spliced};
 use super::text::Encoding;
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::fields::pattern::Shape;
 use crate::settings::marks::{Form, Generated, MAX_MARKS, Mark, MarkPath, Marks};

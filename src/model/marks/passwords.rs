@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use serde_json::Value;
-
 use super::changing::{Changing, holds_bundles};
 use super::hashes::{Password, password_of, steadied};
 use super::slots::{Span, slots, spliced};
 use super::text::{Encoding, each_field};
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::fields::pattern::Shape;
 use crate::settings::marks::{Form, MarkPath};

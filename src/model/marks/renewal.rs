@@ -1,8 +1,7 @@
 //! Whether one member of a certificate set stays or lands. Every member has to come to the same answer by itself.
 
-use serde_json::Value;
-
 use super::certificates::{Authorities, Material};
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::base::text::fingerprint;
 use crate::settings::marks::{CertificateSet, Marks};

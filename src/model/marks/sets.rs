@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use super::certificates::{Issued, Material, PrivateKey};
 use super::changing::{Changing, holds_bundles};
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::base::text::fingerprint;
 use crate::settings::marks::CertificateSet;

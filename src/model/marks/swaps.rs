@@ -4,12 +4,11 @@ use std::collections::HashSet;
 
 use ahash::AHashMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
 
 use super::pairing::MIN_DISTINCTIVE_BYTES;
 use super::slots::spliced;
 use super::text::Encoding;
-use crate::base::json::folded_text;
+use crate::base::json::Value;
 
 pub const IS_AMBIGUOUS: &str =
     "its text has changed so that the generated value which is stored could go in more than one place";
@@ -76,7 +75,7 @@ impl Swaps {
     }
 
     pub fn in_value(&self, value: &Value, encoding: Encoding) -> Result<Option<Value>, &'static str> {
-        let Some(text) = encoding.read(value).filter(|_| folded_text(value).is_none()) else { return Ok(None) };
+        let Some(text) = encoding.read(value) else { return Ok(None) };
         self.in_text(&text)?.map(|text| encoding.write(text, value).ok_or(IS_UNREADABLE)).transpose()
     }
 }

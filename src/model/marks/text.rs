@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::fields::pattern::Shape;
 use crate::settings::marks::{MAX_PATH_STEPS, Mark, MarkPath, MarkStep};
@@ -40,7 +40,7 @@ impl Encoding {
             return serde_json::from_slice(&text).ok();
         }
         let encoded = (0..self.layers()).fold(text, |text, _| BASE64_STANDARD.encode(text).into_bytes());
-        String::from_utf8(encoded).ok().map(Value::String)
+        String::from_utf8(encoded).ok().map(Value::from)
     }
 
     fn layers(self) -> usize {
@@ -59,7 +59,7 @@ pub fn steps_into<'v>(value: &'v Value, path: &MarkPath) -> Option<Vec<(MarkStep
         return None;
     }
     if value.is_object() {
-        return Some(value.entries().map(|(key, child)| (MarkStep::Key(key.clone()), child)).collect());
+        return Some(value.entries().map(|(key, child)| (MarkStep::Key(key.into()), child)).collect());
     }
     let mut seen = HashSet::new();
     let step = |item: &'v Value| {

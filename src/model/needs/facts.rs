@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::base::object::{Object, is_empty};
 use crate::settings::requirement::{RequiredKind, Requirement};
 
@@ -45,7 +45,7 @@ impl Facts {
     /// Of a Secret or ConfigMap, stored or in a manifest.
     pub fn of_data(object: &Value) -> Self {
         let entries = ["data", "binaryData", "stringData"].into_iter().flat_map(|map| object[map].entries());
-        let parts: BTreeMap<_, _> = entries.map(|(key, value)| (key.clone(), !is_empty(Some(value)))).collect();
+        let parts: BTreeMap<_, _> = entries.map(|(key, value)| (key.to_owned(), !is_empty(Some(value)))).collect();
         if object["type"] == "kubernetes.io/tls" && TLS_KEYS.iter().any(|key| parts.get(*key) != Some(&true)) {
             return Self::EmptyTls { parts: Arc::new(parts), created: object.created() };
         }

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use serde_json::Value;
-
 use super::need::{Need, Strength};
 use super::uses::{Use, Way, mounted_volumes, uses};
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::settings::hold::Settings;
 use crate::settings::requirement::{Ignored, RequiredKind, Requirement};

@@ -4,8 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::object::{self, Object};
 use crate::settings::keys;
 

@@ -10,14 +10,13 @@ mod tests;
 mod uses;
 mod workload;
 
-use serde_json::Value;
-
 pub use facts::{Facts, State, has_ready_endpoint};
 pub use inferred::Inferred;
 pub use need::{Need, Strength};
 pub use uses::{Way, uses};
 pub use workload::{UNSCHEDULED, gate_position, has_ended, layers, lift_gate, template_path};
 
+use crate::base::json::Value;
 use crate::settings::hold::Settings;
 
 /// The needs of a Pod or a Pod template.

@@ -1,9 +1,8 @@
 //! The settings that apply to a held Pod now. Those on the Pod are as old as its template, which Hold never changes
 //! by itself, so a correction has to be read from the workload.
 
-use serde_json::{Value, json};
-
 use super::inherited::{copies_in, own_template};
+use crate::base::json::{Value, json};
 use crate::base::object::{self, Object};
 use crate::settings::keys;
 

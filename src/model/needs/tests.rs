@@ -1,6 +1,5 @@
-use serde_json::json;
-
 use super::*;
+use crate::base::json::json;
 use crate::base::object::Object;
 use crate::settings::requirement::{RequiredKind, Requirement};
 

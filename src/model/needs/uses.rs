@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::settings::requirement::{RequiredKind, Requirement, is_object_name};
 

@@ -1,7 +1,6 @@
 //! Where each kind of workload keeps its Pods' spec and settings, and how far a Pod has come.
 
-use serde_json::{Value, json};
-
+use crate::base::json::{Value, json};
 use crate::base::object::Object;
 use crate::settings::keys;
 

@@ -3,13 +3,12 @@
 
 use std::net::IpAddr;
 
-use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::remedy::remedy;
 use super::{DEADLINE, Matched, OPTIONAL_DEADLINE, Route, SET_DEADLINE};
 use crate::admission::{Operation, Resource, Response, Review, User};
-use crate::base::json::Document;
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::jobs::protect::{self, Verdict};
 use crate::model::audit::{Action, Record};
@@ -24,8 +23,8 @@ use crate::settings::marks::Marks;
 use crate::settings::protect::OnDelete;
 
 pub struct Question {
-    /// As much of the object as says how it is protected.
-    head: Value,
+    /// With the namespace that the review gives it.
+    object: Value,
     route: Route,
     beside_the_label: Option<Assigned>,
     for_copy: Option<CopyRequest>,
@@ -58,21 +57,15 @@ impl Facts {
 
 impl Question {
     pub(super) fn about(
-        review: &Review<Document>,
+        review: &Review,
         route: Route,
         wants_copy: bool,
         wants_set: bool,
         beside_the_label: Option<Assigned>,
     ) -> Self {
         let object = review.subject();
-        let (metadata, namespace) = (&object["metadata"], review.scope(object));
-        let head = json!({
-            "apiVersion": object.api_version(), "kind": object.kind(), "type": object["type"].text(),
-            "metadata": {
-                "name": object.name(), "generateName": metadata["generateName"], "namespace": namespace,
-                "labels": metadata["labels"], "annotations": metadata["annotations"],
-            },
-        });
+        let (mut in_scope, namespace) = (object.clone(), review.scope(object));
+        in_scope["metadata"]["namespace"] = namespace.into();
         let for_copy = wants_copy.then(|| CopyRequest {
             creates: review.operation == Operation::Create,
             user: review.user.clone(),
@@ -84,8 +77,8 @@ impl Question {
                 ..Record::about(object, namespace, Action::Denied)
             },
         });
-        let for_set = wants_set.then(|| Marks::of(review.old_object.parsed(), None).unwrap_or_default());
-        Self { head, route, beside_the_label, for_copy, for_set }
+        let for_set = wants_set.then(|| Marks::of(&review.old_object, None).unwrap_or_default());
+        Self { object: in_scope, route, beside_the_label, for_copy, for_set }
     }
 }
 
@@ -93,40 +86,38 @@ impl Webhooks {
     /// The error is the verdict.
     pub async fn look_up(
         &self,
-        Question { head, route, beside_the_label, for_copy, for_set }: Question,
+        Question { object, route, beside_the_label, for_copy, for_set }: Question,
         caller: IpAddr,
     ) -> Result<Facts, Verdict> {
         let assigned = match route.matched {
             Matched::Label => beside_the_label,
-            Matched::Protection => self.read_protections(&head, route.view).await?,
-            Matched::Copy => self.protections.assigned(&head),
+            Matched::Protection => self.read_protections(&object, route.view).await?,
+            Matched::Copy => self.protections.assigned(&object),
         };
-        let marks = for_set.map(|stored| Marks::of(&head, assigned.as_ref()).unwrap_or(stored));
-        let member = marks.and_then(|marks| SetMember::of(&head, head.namespace(), &marks));
+        let marks = for_set.map(|stored| Marks::of(&object, assigned.as_ref()).unwrap_or(stored));
+        let member = marks.and_then(|marks| SetMember::of(&object, object.namespace(), &marks));
         let facts = Facts { assigned, membership: self.read_membership(member).await, ..Facts::default() };
         let Some(request) = for_copy.filter(|_| !facts.assigned.as_ref().is_some_and(|it| it.observes)) else {
             return Ok(facts);
         };
-        let target = Target::of(&head, &request.record.namespace);
+        let target = Target::of(&object, &request.record.namespace);
         // The manifest need not say `keep`: the deleted object may have got that by hand.
-        let says_keep = protect::on_delete(&head, facts.assigned.as_ref()) == Some(OnDelete::Keep);
+        let says_keep = protect::on_delete(&object, facts.assigned.as_ref()) == Some(OnDelete::Keep);
         let (failure, must_refuse) = match self.find_copy(&target, &request, says_keep, caller).await {
             Ok(copy) => return Ok(Facts { copy, ..facts }),
             Err(_) if !request.creates => return Ok(facts),
             Err(failed) => failed,
         };
-        let (object, remedy) = (target.reference(), remedy(&failure, &target));
+        let (name, remedy) = (target.reference(), remedy(&failure, &target));
         if must_refuse {
             if !request.record.dry_run {
                 self.metrics.copy_failed(&target.namespace);
             }
-            let message =
-                format!("cannot restore the values that {object} had when it was deleted: {failure}. {remedy}");
+            let message = format!("cannot restore the values that {name} had when it was deleted: {failure}. {remedy}");
             return Err(Verdict::from(Response::refuse(&message)).with_record(request.record));
         }
         let is_news = says_keep || !matches!(failure, Failure::NoCluster | Failure::LacksRights(_));
-        let warning =
-            is_news.then(|| format!("could not look for a copy of {object}, so no value came back: {failure}"));
+        let warning = is_news.then(|| format!("could not look for a copy of {name}, so no value came back: {failure}"));
         Ok(Facts { warning, ..facts })
     }
 
@@ -135,10 +126,10 @@ impl Webhooks {
         timeout(SET_DEADLINE, self.set_notes.as_ref()?.read(&member?)).await.ok()?.ok()
     }
 
-    async fn read_protections(&self, head: &Value, view: Option<View>) -> Result<Option<Assigned>, Response> {
+    async fn read_protections(&self, object: &Value, view: Option<View>) -> Result<Option<Assigned>, Response> {
         let unknown =
             |problem: String| Response::refuse(&format!("cannot read the Protections ({problem}); try again"));
-        let read = timeout(DEADLINE, self.protections.assigned_in(head, view)).await;
+        let read = timeout(DEADLINE, self.protections.assigned_in(object, view)).await;
         read.map_err(|_| unknown(Failure::TooSlow.to_string()))?.map_err(|error| unknown(error.to_string()))
     }
 

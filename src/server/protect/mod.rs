@@ -7,7 +7,6 @@ mod remedy;
 
 use std::time::Duration;
 
-use serde_json::Value;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -15,7 +14,7 @@ pub use before::Facts;
 
 use super::Webhooks;
 use crate::admission::{Operation, Response, Review};
-use crate::base::json::Document;
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::jobs::protect::{self, Approval, Context, Verdict};
 use crate::model::marks::SetMember;
@@ -66,8 +65,8 @@ pub enum Progress {
 }
 
 impl Webhooks {
-    pub(super) fn judge(&self, route: Route, review: Review<Document>, facts: Option<&Facts>) -> Progress {
-        let (stored, incoming) = (review.old_object.parsed(), review.object.parsed());
+    pub(super) fn judge(&self, route: Route, review: Review, facts: Option<&Facts>) -> Progress {
+        let (stored, incoming) = (&review.old_object, &review.object);
         let is_labelled = |object: &Value| object.label(keys::PROTECT).is_some();
         if route.matched != Matched::Label && (is_labelled(stored) || is_labelled(incoming)) {
             return Progress::Judged(Response::allow().into());

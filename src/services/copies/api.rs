@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use kube::Client;
-use serde_json::{Value, json};
 
+use crate::base::json::{Value, json};
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::cluster::{Api, Error, Selector};

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use kube::Client;
 use parking_lot::Mutex;
-use serde_json::Value;
 
 use super::Failure;
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::{Api, Selector};

@@ -10,12 +10,12 @@ use jiff::Timestamp;
 use kube::Client;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
-use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::callers::Callers;
 use super::{CopyApi, Failure};
 use crate::admission::{Resource, User};
+use crate::base::json::json;
 use crate::base::kind::Kind;
 use crate::cluster::{Api, Error};
 use crate::model::copy::{Copy, Header, Limits, LiveObject, Seen, Target};

@@ -12,12 +12,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::RwLock;
-use serde_json::Value;
 use tokio::sync::{OnceCell, watch};
 
 pub use on_demand::{Lease, OnDemand, Scope};
 pub use table::Progress;
 
+use crate::base::json::Value;
 use crate::base::kind::Kind;
 use crate::base::object::{self, Object};
 use crate::cluster::Error;

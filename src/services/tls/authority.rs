@@ -14,10 +14,10 @@ use rcgen::{
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::sign::CertifiedKey;
-use serde_json::{Value, json};
 use time::OffsetDateTime;
 
 use crate::base::certificate::Certificate;
+use crate::base::json::{Value, json};
 use crate::base::object::Object;
 
 /// Certificates start this long ago, for API servers whose clocks lag.

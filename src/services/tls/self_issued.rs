@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
 use super::authority::Authority;
 use super::{Serving, Trust};
 use crate::base::certificate::Certificate;
+use crate::base::json::{Value, json};
 use crate::base::kind::Kind;
 use crate::base::object::Object;
 use crate::cluster::watch::Watcher;

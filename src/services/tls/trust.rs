@@ -5,9 +5,9 @@
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use kube::Client;
-use serde_json::{Value, json};
 
 use crate::base::certificate::Certificate;
+use crate::base::json::{Value, json};
 use crate::base::object::Object;
 use crate::services::configurations::{Configuration, Mirrors};
 

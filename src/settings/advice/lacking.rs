@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::base::text::clipped;
 use crate::fields::pattern::{self, Pattern, Shape};
@@ -91,7 +90,7 @@ fn nearest(pattern: &[Segment], all: &[Pattern], object: &Value) -> Option<Candi
 /// The steps of the same sort as `step` that `parent` has.
 fn alternatives(step: &Segment, parent: &Value) -> Vec<Segment> {
     let Segment::Item(Label::Matching { conditions, .. }) = step else {
-        return parent.entries().map(|(key, _)| Segment::Key(key.clone())).collect();
+        return parent.entries().map(|(key, _)| Segment::Key(key.into())).collect();
     };
     let label_of = |item: &Value| {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
@@ -117,9 +116,9 @@ fn find<'a>(pattern: &[Segment], object: &'a Value) -> Vec<Field<'a>> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
+    use crate::base::json::json;
 
     #[test]
     fn a_field_that_is_not_there_gets_the_nearest_name() {

@@ -2,10 +2,9 @@
 
 mod lacking;
 
-use serde_json::Value;
-
 pub use lacking::{Lacking, lacking};
 
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::settings::marks::Marks;
 use crate::settings::protect::{Mode, OnDelete, Settings};

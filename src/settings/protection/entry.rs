@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde_json::Value;
-
 use super::{Name, Problem, Target};
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::base::text::{listed, quoted};
 use crate::fields::pattern::Segment;
@@ -136,7 +135,7 @@ impl<'a> Reader<'a> {
     }
 
     fn check_keys(&mut self) {
-        if let Some((key, _)) = self.written.entries().find(|(key, _)| !KEYS.contains(&key.as_str())) {
+        if let Some((key, _)) = self.written.entries().find(|(key, _)| !KEYS.contains(key)) {
             self.report("", format!("the key {} is not one of {}", quoted(key), listed(KEYS)));
         }
     }

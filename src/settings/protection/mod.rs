@@ -11,14 +11,13 @@ mod tests;
 
 use std::fmt;
 
-use serde_json::Value;
-
 pub use entry::Entry;
 pub use kinds::Target;
 pub use name::{HELM_RELEASE_PREFIX, LEADER_ANNOTATION, Name, ROOT_CA, SPARED_SECRET_TYPES};
 
 use super::assigned::Assigned;
 use super::keys;
+use crate::base::json::Value;
 use crate::base::object::Object;
 
 /// The CRD says the same.
@@ -66,7 +65,7 @@ impl Protection {
             problems.push(of_the_list(format!("it has more than {MAX_ENTRIES} entries; use * in names")));
         }
         let observe = &object["spec"]["observe"];
-        if !observe.is_null() && !observe.is_boolean() {
+        if !observe.is_null() && observe.as_bool().is_none() {
             problems.push(Problem {
                 index: None,
                 path: "spec.observe".into(),

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use serde_json::Value;
 use wildmatch::WildMatchPattern;
 
 use super::Target;
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::base::text::quoted;
 use crate::fields::pattern::Shape;

@@ -1,6 +1,5 @@
-use serde_json::{Value, json};
-
 use super::*;
+use crate::base::json::{Value, json};
 
 fn protection(name: &str, objects: Value) -> Protection {
     Protection::read(&json!({"metadata": {"namespace": "shop", "name": name}, "spec": {"objects": objects}}))
@@ -59,7 +58,7 @@ fn each_mistake_is_named_by_its_index() {
     ] {
         let good = json!({"kind": "Secret", "name": "db", "protect": "filled"});
         let mut bad = good.clone();
-        json_patch::merge(&mut bad, &change);
+        crate::base::json::tests::merge(&mut bad, &change);
         let read = protection("app", json!([good, bad]));
         let [problem] = &read.problems[..] else { panic!("{change}: {:?}", read.problems) };
         assert!(problem.to_string().contains(expected) && problem.index == Some(1), "{change}: {problem}");

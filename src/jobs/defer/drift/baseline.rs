@@ -1,7 +1,6 @@
 //! What counts as drift.
 
-use serde_json::{Map, Value, json};
-
+use crate::base::json::{Map, Value, json};
 use crate::base::object::Object;
 use crate::settings::keys;
 
@@ -46,7 +45,7 @@ fn digest_of_content(object: &Value, declared: &Value) -> Digest {
         // A change in Protect's settings may let a value through that was kept out before.
         let counts = |key: &str| !declared[map][key].is_null() || keys::PROTECT_SETTINGS.contains(&key);
         let entries = metadata[map].entries().filter(|(key, _)| counts(key));
-        entries.map(|(key, value)| (key.clone(), value.clone())).collect::<Map<_, _>>()
+        entries.map(|(key, value)| (key, value.clone())).collect::<Map>()
     });
     let lists = ["finalizers", "ownerReferences"].map(|list| declared.get(list).map(|_| &metadata[list]));
     digest(&json!([object.uid(), maps, lists, content]))
@@ -82,7 +81,7 @@ mod tests {
         for (change, is_drift) in cases {
             let mut live = applied.clone();
             live["metadata"]["resourceVersion"] = "11".into();
-            json_patch::merge(&mut live, &change);
+            crate::base::json::tests::merge(&mut live, &change);
             assert_eq!(Baseline::of(&manifest, &applied).is_left_by(&live), is_drift, "{change}");
         }
     }

@@ -6,12 +6,12 @@ mod observer;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 pub use observer::Place;
 
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::cluster::doubling;
 use baseline::{Baseline, Digest, digest};

@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use serde_json::Value;
-
 use super::ownership::path_of;
+use crate::base::json::Value;
 use crate::base::object::{Object, is_empty};
-use crate::fields::{Draft, Field, Step};
+use crate::fields::{Field, Step};
 use crate::jobs::protect::decide::quantity;
 use crate::jobs::protect::input::Change;
 
@@ -34,7 +33,7 @@ const UNIQUE: &[(&str, &[&str])] = &[
 ];
 
 /// A clash that `result` has and the incoming object has not.
-pub fn caused_by(kept: &[&Field<'_>], change: &Change<'_>, result: &Draft<'_>) -> Option<&'static str> {
+pub fn caused_by(kept: &[&Field<'_>], change: &Change<'_>, result: &Value) -> Option<&'static str> {
     let section = |field: &&Field<'_>| match field.path.first() {
         Some(Step::Key(section)) if field.data_key(change.shape).is_none() => Some((*section).to_owned()),
         _ => None,
@@ -46,8 +45,7 @@ pub fn caused_by(kept: &[&Field<'_>], change: &Change<'_>, result: &Draft<'_>) -
         found
     };
     let new_clash = |section: &String| {
-        let (after, before) =
-            (clashes_in(section, result.section(section)), clashes_in(section, &change.incoming[section]));
+        let (after, before) = (clashes_in(section, &result[section]), clashes_in(section, &change.incoming[section]));
         after.difference(&before).next().copied()
     };
     sections.iter().find_map(new_clash).or_else(|| doubles_a_key(kept, change).then_some(TWICE))

@@ -1,12 +1,10 @@
 //! What a plan asks of the store of copies.
 
-use serde_json::{Value, json};
-
 use super::credits::ledger_of_copy;
 use crate::admission::Review;
-use crate::base::json::Document;
+use crate::base::json::{Value, json};
 use crate::base::object::{self, Object, is_empty};
-use crate::fields::{Draft, Step, put_back};
+use crate::fields::{Step, put_back};
 use crate::jobs::protect::decide::{Author, FieldPlan, Plan, Reason, Ruling, TLS_KEYS};
 use crate::jobs::protect::identity::Identity;
 use crate::jobs::protect::input::{Change, Cover, Intent, Kind, Role};
@@ -54,8 +52,8 @@ pub fn confirmation(change: &Change<'_>) -> CopyTask {
 }
 
 /// For an object that we see only because a copy waits for its name.
-pub fn note_of_unprotected(review: &Review<Document>) -> CopyTask {
-    let stored = review.old_object.parsed();
+pub fn note_of_unprotected(review: &Review) -> CopyTask {
+    let stored = &review.old_object;
     let ledger = keys::get(stored, keys::LEDGER).and_then(Ledger::parse);
     let seen = if stored.is_being_deleted() { Seen::Leaving } else { Seen::Changing };
     CopyTask::Note(sight_of(stored, review.scope(stored), ledger.as_ref(), seen))
@@ -115,7 +113,7 @@ fn for_leaving(plan: &Plan<'_>) -> Option<CopyTask> {
     }
     let wiped = plan.ruled(Ruling::Overridden(Reason::Leaving));
     let stays = plan.fields.iter().filter(|planned| !planned.takes_effect()).chain(wiped.iter().copied());
-    let mut source = Draft::of(&change.incoming);
+    let mut source = change.incoming.clone();
     put_back(&mut source, stays.map(|planned| &planned.field));
 
     // Once a write has wiped a value, only a fill is newer than what the copy holds.
@@ -132,8 +130,8 @@ fn for_leaving(plan: &Plan<'_>) -> Option<CopyTask> {
             && carried.binary_search(&&planned.field.name).is_err()
     };
     let saved: Vec<&FieldPlan<'_>> = plan.fields.iter().filter(is_saved).collect();
-    let mut copy = match (copy_of(plan, &source.into_value(), &saved, Cause::Deleted), earlier) {
-        (Some(copy), Some(earlier)) => copy.with_values_of(earlier, &carried).ok()?,
+    let mut copy = match (copy_of(plan, &source, &saved, Cause::Deleted), earlier) {
+        (Some(copy), Some(earlier)) => copy.with_values_of(earlier, &carried),
         (Some(copy), None) => copy,
         (None, Some(_)) => return None,
         (None, None) => {

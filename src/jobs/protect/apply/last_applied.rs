@@ -1,11 +1,9 @@
 //! Client-side apply notes its manifest in an annotation, which would turn each regenerated password into a write.
 
-use serde_json::Value;
-
-use crate::base::json::{MAX_WEIGHT, weight};
+use crate::base::json::Value;
 use crate::base::object::{LAST_APPLIED, Object};
 use crate::fields::pattern::Shape;
-use crate::fields::{Draft, Field, Finder, Pair, put_back};
+use crate::fields::{Field, Finder, Pair, put_back};
 use crate::jobs::protect::input::Change;
 
 /// Whether the stored and the incoming annotation differ, and only in the values of `kept`.
@@ -14,9 +12,6 @@ pub fn differs_only_in(kept: &[&Field<'_>], change: &Change<'_>) -> bool {
     let Some((stored, incoming)) = texts.filter(|(stored, incoming)| !kept.is_empty() && stored != incoming) else {
         return false;
     };
-    if weight(stored.as_bytes()) + weight(incoming.as_bytes()) > MAX_WEIGHT / 2 {
-        return false;
-    }
     // Unlike a review, this text has not been checked for depth, so the parser's own limit stays on.
     let (Ok(stored), Ok(incoming)) = (stored.parse::<Value>(), incoming.parse::<Value>()) else { return false };
     let manifests = Pair::new(&stored, &incoming);
@@ -29,7 +24,7 @@ pub fn differs_only_in(kept: &[&Field<'_>], change: &Change<'_>) -> bool {
     }
     // A key that a manifest gains or loses has to be noted, or kubectl would try to add or remove it for ever.
     declared.retain(|field| field.values.stored.is_some() && field.values.incoming.is_some());
-    let mut masked = Draft::of(&incoming);
+    let mut masked = incoming.clone();
     put_back(&mut masked, &declared);
-    masked.into_value() == stored
+    masked == stored
 }

@@ -2,15 +2,13 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::object::is_empty;
-use crate::fields::Draft;
 use crate::jobs::protect::decide::{FieldPlan, Plan, Ruling};
 use crate::jobs::protect::input::{Kind, Leaving, Marked, Role};
 use crate::model::marks::{Authorities, SetMember, authorities};
 use crate::settings::keys;
-use crate::settings::marks::{Mark, MarkPath};
+use crate::settings::marks::Mark;
 use crate::settings::protect::{self, OnOverwrite};
 
 /// The ledger has to stay small. An annotation's marks are known without it.
@@ -23,14 +21,13 @@ pub struct MemberNote {
 }
 
 /// Puts the kept tokens into the incoming values.
-pub fn merge(plan: &Plan<'_>, result: &mut Draft<'_>) {
+pub fn merge(plan: &Plan<'_>, result: &mut Value) {
     let change = plan.change;
     if change.policy.settings.on_overwrite == OnOverwrite::Warn || change.leaving == Some(Leaving::LetThrough) {
         return;
     }
     for (path, value) in plan.outcomes.values(&change.stored) {
-        let (Some(section), Some(rest)) = (path.keys().first().copied(), path.0.get(1..)) else { continue };
-        if let Some(field) = MarkPath(rest.to_vec()).find_mut(result.section_mut(section)) {
+        if let Some(field) = path.find_mut(result) {
             field.clone_from(value);
         }
     }
@@ -38,8 +35,8 @@ pub fn merge(plan: &Plan<'_>, result: &mut Draft<'_>) {
 
 /// Argo CD ignores the marked fields, and so would never start the sync that rotates an unlocked one. A space after the
 /// marks makes the object differ from its manifest until then.
-pub fn marks_annotation(plan: &Plan<'_>, result: &Draft<'_>) -> Option<String> {
-    let annotations = &result.section("metadata")["annotations"];
+pub fn marks_annotation(plan: &Plan<'_>, result: &Value) -> Option<String> {
+    let annotations = &result["metadata"]["annotations"];
     let marks = annotations[keys::GENERATED].as_str()?;
     let unlocked = protect::unlocked(annotations[keys::UNLOCK].as_str());
     let is_pending =

@@ -16,7 +16,7 @@ use super::decide::{Plan, Ruling};
 use super::input::{Kind, Leaving, Source};
 use crate::admission::Patch;
 use crate::base::object::{LAST_APPLIED, is_empty};
-use crate::fields::{Draft, Field, put_back};
+use crate::fields::{Field, put_back};
 use crate::settings::keys;
 
 /// The error says why the API server would reject the patched object.
@@ -30,23 +30,23 @@ pub fn patch(plan: &Plan<'_>) -> Result<Patch, Rejection> {
     let metadata: Vec<Field<'_>> = metadata.iter().map(|path| Field::at(change.objects(), path)).collect();
     let restored: Vec<&Field<'_>> = kept.iter().copied().chain(&metadata).collect();
 
-    let mut result = Draft::of(&change.incoming);
+    let mut result = change.incoming.clone();
     marked::merge(plan, &mut result);
     put_back(&mut result, restored.iter().copied());
     if change.policy.source == Source::Ending {
         // Once the label goes we no longer see the object, and both would go stale.
-        [keys::LEDGER, keys::UNLOCK].into_iter().for_each(|key| result.set_key(key, None));
+        [keys::LEDGER, keys::UNLOCK].into_iter().for_each(|key| keys::set(&mut result, key, None));
     } else {
-        result.set_key(keys::LEDGER, credits::ledger(plan).as_deref());
-        result.set_key(keys::UNLOCK, unlock(plan).as_deref());
+        keys::set(&mut result, keys::LEDGER, credits::ledger(plan).as_deref());
+        keys::set(&mut result, keys::UNLOCK, unlock(plan).as_deref());
         let marks = marked::marks_annotation(plan, &result);
-        result.set_key(keys::GENERATED, marks.as_deref());
+        keys::set(&mut result, keys::GENERATED, marks.as_deref());
     }
     if change.leaving != Some(Leaving::LetThrough) {
         rejection::check(plan, &kept, &result)?;
     }
 
-    let mut patch = result.patch();
+    let mut patch = Patch::between(&change.incoming, &result);
     if let Some(owners) = ownership::owners(plan, &restored) {
         patch.add(&["metadata", "managedFields"], owners);
     }

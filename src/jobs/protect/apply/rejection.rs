@@ -1,9 +1,10 @@
 //! Foresees the API server's 422, which a forcing client answers by deleting the object.
 
 use super::clashes;
+use crate::base::json::Value;
 use crate::base::object::Object;
+use crate::fields::Field;
 use crate::fields::pattern::Shape;
-use crate::fields::{Draft, Field};
 use crate::jobs::protect::decide::{Plan, Ruling};
 use crate::jobs::protect::input::Kind;
 use crate::settings::MAX_ANNOTATION_BYTES;
@@ -17,7 +18,7 @@ pub struct Rejection {
     pub at_stake: Vec<String>,
 }
 
-pub fn check(plan: &Plan<'_>, kept: &[&Field<'_>], result: &Draft<'_>) -> Result<(), Rejection> {
+pub fn check(plan: &Plan<'_>, kept: &[&Field<'_>], result: &Value) -> Result<(), Rejection> {
     let (change, settings) = (plan.change, &plan.change.policy.settings);
     let is_enforced = settings.mode != Mode::Disabled && settings.on_overwrite != OnOverwrite::Warn;
     let cause = match change.kind {
@@ -35,33 +36,30 @@ pub fn check(plan: &Plan<'_>, kept: &[&Field<'_>], result: &Draft<'_>) -> Result
 }
 
 /// What only a new object may have otherwise.
-fn forbidden_update(plan: &Plan<'_>, result: &Draft<'_>) -> Option<&'static str> {
+fn forbidden_update(plan: &Plan<'_>, result: &Value) -> Option<&'static str> {
     let (stored, shape) = (&plan.change.stored, plan.change.shape);
-    let data_differs = || shape.data_maps().iter().any(|map| !stored[map].entries().eq(result.section(map).entries()));
-    if shape == Shape::Secret && stored["type"] != *result.section("type") {
+    let data_differs = || shape.data_maps().iter().any(|map| !stored[map].entries().eq(result[map].entries()));
+    if shape == Shape::Secret && stored["type"] != result["type"] {
         Some("the type of a Secret cannot change")
-    } else if shape != Shape::Other
-        && stored["immutable"] == true
-        && (*result.section("immutable") != true || data_differs())
-    {
+    } else if shape != Shape::Other && stored["immutable"] == true && (result["immutable"] != true || data_differs()) {
         Some("the stored object is locked against changes to its data, and cannot be unlocked")
-    } else if stored.group() == "apps" && stored["spec"]["selector"] != result.section("spec")["selector"] {
+    } else if stored.group() == "apps" && stored["spec"]["selector"] != result["spec"]["selector"] {
         Some("spec.selector cannot change")
     } else {
         None
     }
 }
 
-fn invalid_object(shape: Shape, result: &Draft<'_>) -> Option<&'static str> {
+fn invalid_object(shape: Shape, result: &Value) -> Option<&'static str> {
     let annotation_bytes: usize =
-        result.section("metadata")["annotations"].entries().map(|(key, value)| key.len() + value.text().len()).sum();
+        result["metadata"]["annotations"].entries().map(|(key, value)| key.len() + value.text().len()).sum();
     if data_bytes(result, shape) > MAX_DATA_BYTES {
         Some("with the protected values, its data would exceed 1 MiB")
     } else if annotation_bytes > MAX_ANNOTATION_BYTES {
         Some("its annotations would exceed 256 KiB")
     } else if shape == Shape::Secret
-        && result.section("type") == "kubernetes.io/tls"
-        && ["tls.crt", "tls.key"].iter().any(|key| result.section("data").get(key).is_none())
+        && result["type"] == "kubernetes.io/tls"
+        && ["tls.crt", "tls.key"].iter().any(|key| result["data"].get(key).is_none())
     {
         Some("a TLS Secret needs both tls.crt and tls.key")
     } else {
@@ -69,11 +67,11 @@ fn invalid_object(shape: Shape, result: &Draft<'_>) -> Option<&'static str> {
     }
 }
 
-fn data_bytes(object: &Draft<'_>, shape: Shape) -> usize {
+fn data_bytes(object: &Value, shape: Shape) -> usize {
     let bytes_in = |map: &&str| -> usize {
         let encoded = shape == Shape::Secret || *map == "binaryData";
         let decoded = |text: &str| if encoded { text.trim_end_matches('=').len() * 3 / 4 } else { text.len() };
-        object.section(map).entries().map(|(_, value)| decoded(value.text())).sum()
+        object[map].entries().map(|(_, value)| decoded(value.text())).sum()
     };
     shape.data_maps().iter().map(bytes_in).sum()
 }

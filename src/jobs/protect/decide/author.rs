@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::object::{Object, is_empty};
 use crate::fields::Field;
 use crate::fields::managed::{Entry, Manager, is_kubectl_apply, locate, string_data_path};

@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
 use super::author::{Author, author};
 use super::companions;
 use super::marked::marked_ruling;
 use super::ruling::{Case, Reason, Ruling, ruling, unopposed};
 use super::volume::only_grows_volumes;
+use crate::base::json::Value;
 use crate::base::object::is_empty;
 use crate::fields::{Field, Step};
 use crate::jobs::protect::generated::Outcomes;
@@ -248,7 +247,7 @@ fn is_pruned_by_accident(change: &Change<'_>, field: &Field<'_>) -> bool {
     let (mut here, mut owned, mut owned_a_dropped_map) = (change.objects(), &applied.fields, false);
     for step in &field.path {
         let Step::Key(key) = step else { return false };
-        let Some(node) = owned.get(["f:", key].concat()) else { return owned_a_dropped_map };
+        let Some(node) = owned.get(&["f:", key].concat()) else { return owned_a_dropped_map };
         (here, owned) = (here.get(key), node);
         owned_a_dropped_map |= here.incoming.is_none();
     }

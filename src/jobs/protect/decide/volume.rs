@@ -1,7 +1,6 @@
 //! A volume can only grow. So a manifest that asks for more than the kept size is not repeating itself.
 
-use serde_json::Value;
-
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::fields::{Field, Step};
 
@@ -19,13 +18,14 @@ fn only_grows(key: &str, is_of_a_volume: bool, (stored, incoming): (&Value, &Val
             is_of_a_volume && is_a_size && quantity(before).zip(quantity(now)).is_some_and(|(before, now)| now > before)
         }
         (Value::Object(before), Value::Object(now)) => {
-            let grows = |(key, value): (&String, &Value)| {
+            let grows = |(key, value): (&str, &Value)| {
                 now.get(key).is_some_and(|now| only_grows(key, is_of_a_volume || names_a_volume(key), (value, now)))
             };
             before.len() == now.len() && stored.entries().all(grows)
         }
         (Value::Array(before), Value::Array(now)) => {
-            before.len() == now.len() && before.iter().zip(now).all(|items| only_grows(key, is_of_a_volume, items))
+            before.len() == now.len()
+                && before.iter().zip(now.iter()).all(|items| only_grows(key, is_of_a_volume, items))
         }
         _ => stored == incoming,
     }
@@ -53,7 +53,7 @@ pub fn quantity(text: &str) -> Option<f64> {
 
 #[test]
 fn only_a_larger_size_of_a_volume_counts() {
-    use serde_json::json;
+    use crate::base::json::json;
     let claim = |size: &str, class: &str| json!({"resources": {"requests": {"storage": size}}, "class": class});
     let table = [
         (claim("1Gi", "a"), claim("1500Mi", "a"), true),

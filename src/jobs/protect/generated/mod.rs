@@ -3,9 +3,8 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
-
 use super::input::{Change, Cover, History, Kind, Leaving, Marked, Role, Writer};
+use crate::base::json::Value;
 use crate::base::object::is_empty;
 use crate::fields::Field;
 use crate::model::marks::{Kept, MarkedWrite, Misfit, Outcome, SetHistory, keep};

@@ -2,19 +2,17 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
-
 use super::coverage::Cover;
 use super::creation::{PassedBy, passed_by};
 use super::history::{History, LEDGER_PATH};
 use super::policy::{Policy, Source};
 use super::sources::Sources;
 use crate::admission::{Operation, Response, Review, User};
-use crate::base::json::{Document, Unreadable, Wanted};
+use crate::base::json::Value;
 use crate::base::object::Object;
 use crate::fields::managed::{Deployers, Owners, is_hand_edit, known_by_its_patch, mirror_mark};
-use crate::fields::pattern::{Segment, Shape};
-use crate::fields::{Field, Pair, wanted_for};
+use crate::fields::pattern::Shape;
+use crate::fields::{Field, Pair};
 use crate::jobs::protect::identity::Identity;
 use crate::jobs::protect::ledger::Ledger;
 use crate::model::copy::Copy;
@@ -75,11 +73,9 @@ pub enum Leaving {
 
 pub struct Change<'a> {
     pub kind: Kind,
-    /// Both objects hold only the parts that the policy and the ledger name, and no `managedFields`.
+    /// Null if there is none.
     pub stored: Value,
     pub incoming: Value,
-    /// Set if those parts are too dense to parse. Then the objects hold little but their metadata.
-    pub is_unread: bool,
     pub stored_owners: Owners,
     pub incoming_owners: Owners,
     pub ledger: Option<Ledger>,
@@ -114,26 +110,26 @@ pub struct Change<'a> {
 
 impl<'a> Change<'a> {
     /// The error is the answer to a review that is not ours to judge, or cannot be read.
-    pub fn read(review: Review<Document>, context: Context<'a>, webhook: Webhook) -> Result<Self, Box<Response>> {
+    pub fn read(review: Review, context: Context<'a>, webhook: Webhook) -> Result<Self, Box<Response>> {
         let leaving = treatment(&review, context.assigned).ok_or_else(|| Box::new(Response::allow()))?;
         let namespace = review.scope(review.subject()).to_owned();
         let manager = review.field_manager().unwrap_or_default().to_owned();
-        let (by_hand, mut incoming) = (is_hand_edit(&manager), review.object);
+        let (by_hand, incoming) = (is_hand_edit(&manager), review.object);
         let copy_shown = context.copy.filter(|_| review.operation == Operation::Create);
-        let passed_by = copy_shown.and_then(|copy| passed_by(copy, &mut incoming, &review.user, context.deployers));
+        let passed_by = copy_shown.and_then(|copy| passed_by(copy, &incoming, &review.user, context.deployers));
         let returning = copy_shown.filter(|_| passed_by.is_none());
         let saved_entry = || Some(Cow::Owned(returning?.circumstances.protection.as_ref()?.assigned()));
         let assigned = context.assigned.filter(|it| it.protects()).map(Cow::Borrowed).or_else(saved_entry);
-        let carried = keys::get(incoming.parsed(), keys::LEDGER).filter(|text| !text.is_empty());
-        let (kind, mut stored) = match (review.operation, returning) {
-            (Operation::Create, Some(copy)) => (Kind::Recreate, Document::of(&copy.object).map_err(|_| not_json())?),
-            (Operation::Create, None) if carried.is_some() => (Kind::Restore, Document::default()),
-            (Operation::Create, None) => (Kind::Create, Document::default()),
+        let carried = keys::get(&incoming, keys::LEDGER).filter(|text| !text.is_empty());
+        let (kind, stored) = match (review.operation, returning) {
+            (Operation::Create, Some(copy)) => (Kind::Recreate, copy.object.clone()),
+            (Operation::Create, None) if carried.is_some() => (Kind::Restore, Value::Null),
+            (Operation::Create, None) => (Kind::Create, Value::Null),
             (Operation::Update, _) => (Kind::Update, review.old_object),
             (Operation::Delete, _) => (Kind::Delete, review.old_object),
             (Operation::Connect, _) => return Err(Box::new(Response::allow())),
         };
-        let (before, now) = (stored.parsed(), incoming.parsed());
+        let (before, now) = (&stored, &incoming);
         // A mirror has its label from its source, and loses it when the source does.
         let follows_a_source = mirror_mark(now).is_some_and(|mark| Some(mark) != mirror_mark(before));
         let may_drop_settings = (by_hand || follows_a_source) && kind == Kind::Update;
@@ -151,14 +147,7 @@ impl<'a> Change<'a> {
             _ => carried.is_some(),
         };
 
-        let wanted = wanted_parts(subject, &policy, ledger.as_ref(), stored.is_dense() || incoming.is_dense());
-        let is_unread = match stored.open(&wanted).and_then(|()| incoming.open(&wanted)) {
-            Ok(()) => false,
-            Err(Unreadable::TooDense) => true,
-            Err(Unreadable::NotJson) => return Err(not_json()),
-        };
-        let (mut stored, mut incoming) = (stored.into_parsed(), incoming.into_parsed());
-        let (stored_owners, incoming_owners) = (Owners::take(&mut stored), Owners::take(&mut incoming));
+        let (stored_owners, incoming_owners) = (Owners::read(&stored), Owners::read(&incoming));
         // In approving a write, the mutating webhook has erased the traces of its manager.
         let has_traces = webhook == Webhook::Mutating || (webhook == Webhook::Validating && !approves);
         let inferred = (manager.is_empty() && has_traces).then(|| {
@@ -187,7 +176,6 @@ impl<'a> Change<'a> {
             kind,
             stored,
             incoming,
-            is_unread,
             stored_owners,
             incoming_owners,
             ledger,
@@ -212,7 +200,7 @@ impl<'a> Change<'a> {
         let entries = self.stored_owners.entries.len() + self.incoming_owners.entries.len();
         // Each entry of managedFields is asked about each field, and compared with each other entry.
         let is_affordable = |fields: usize| entries.saturating_mul(entries + fields) <= MAX_OWNER_LOOKUPS;
-        if self.is_unread || !is_affordable(0) {
+        if !is_affordable(0) {
             return None;
         }
         History::read(self.sources()).filter(|(_, fields)| is_affordable(fields.len()))
@@ -246,8 +234,8 @@ impl<'a> Change<'a> {
 
 /// `None` if the review is not judged: a subresource, namespace teardown, garbage collection, and an object on its way out
 /// whose values are not to outlive it.
-fn treatment(review: &Review<Document>, assigned: Option<&Assigned>) -> Option<Option<Leaving>> {
-    let (stored, deletes) = (review.old_object.parsed(), review.operation == Operation::Delete);
+fn treatment(review: &Review, assigned: Option<&Assigned>) -> Option<Option<Leaving>> {
+    let (stored, deletes) = (&review.old_object, review.operation == Operation::Delete);
     let is_janitor = match review.user.username.as_str() {
         "system:serviceaccount:kube-system:namespace-controller"
         | "system:serviceaccount:kube-system:generic-garbage-collector" => true,
@@ -266,27 +254,4 @@ fn treatment(review: &Review<Document>, assigned: Option<&Assigned>) -> Option<O
         OnDelete::Save => Some(Some(Leaving::LetThrough)),
         OnDelete::Allow | OnDelete::Deny => None,
     }
-}
-
-fn not_json() -> Box<Response> {
-    Box::new(Response::malformed("a protected part of the object is not valid JSON"))
-}
-
-/// The parts of the objects that have to be parsed.
-fn wanted_parts(object: &Value, policy: &Policy, ledger: Option<&Ledger>, is_dense: bool) -> Vec<Wanted> {
-    let shape = Shape::of(object);
-    if shape != Shape::Other {
-        let maps = shape.data_maps().iter().chain(&["stringData"]).filter(|_| is_dense);
-        return maps.map(|map| Wanted::new(&[map], 1)).collect();
-    }
-    let key = |segment: &Segment| if let Segment::Key(key) = segment { Some(key.clone()) } else { None };
-    let protected = policy.settings.fields.iter().map(|pattern| Wanted::along(pattern.iter().map(key)));
-    let filled = ledger.into_iter().flat_map(Ledger::fills).filter_map(|(name, _)| wanted_for(name, shape));
-    let generated = ledger.into_iter().flat_map(|ledger| &ledger.generated).filter_map(|name| wanted_for(name, shape));
-    let mut wanted: Vec<Wanted> = protected.chain(filled).chain(generated).chain(policy.marking.wanted()).collect();
-    // What a put-back may clash with is known for the common kinds, and may be anywhere in their spec.
-    if object.is_of_a_common_kind() && !wanted.is_empty() && !is_dense {
-        wanted.push(Wanted::new(&["spec"], Wanted::EVERY_LEVEL));
-    }
-    wanted
 }

@@ -1,13 +1,11 @@
 //! Whether a CREATE gets the values of the copy that waits for its name.
 
-use serde_json::Value;
-
 use crate::admission::User;
-use crate::base::json::Document;
+use crate::base::json::Value;
 use crate::base::object::{Object, is_empty};
 use crate::fields::managed::Deployers;
 use crate::fields::pattern::Shape;
-use crate::fields::{Finder, Pair, wanted_for};
+use crate::fields::{Finder, Pair};
 use crate::jobs::protect::identity::Identity;
 use crate::jobs::protect::ledger::Ledger;
 use crate::model::copy::Copy;
@@ -22,25 +20,19 @@ pub enum PassedBy {
     FromABackup,
 }
 
-pub fn passed_by(copy: &Copy, incoming: &mut Document, user: &User, deployers: &Deployers) -> Option<PassedBy> {
+pub fn passed_by(copy: &Copy, incoming: &Value, user: &User, deployers: &Deployers) -> Option<PassedBy> {
     if copy.circumstances.only_to.as_ref().is_some_and(|deleter| *deleter != user.username) {
         return Some(PassedBy::DeletedOnPurpose);
     }
-    let head = incoming.parsed();
-    let manager = head["metadata"]["managedFields"].items().last().map_or("", |entry| entry["manager"].text());
+    let manager = incoming["metadata"]["managedFields"].items().last().map_or("", |entry| entry["manager"].text());
     let ledger_of = |object: &Value| keys::get(object, keys::LEDGER).and_then(Ledger::parse);
     // A manifest that was exported from a cluster has a ledger too.
     let deploys = deployers.include(manager)
         || ledger_of(&copy.object).is_some_and(|ledger| ledger.label.is(&Identity::new(&user.username, manager)));
-    (ledger_of(head).is_some() && !deploys && has_every_field(copy, incoming)).then_some(PassedBy::FromABackup)
+    (ledger_of(incoming).is_some() && !deploys && has_every_field(copy, incoming)).then_some(PassedBy::FromABackup)
 }
 
-fn has_every_field(copy: &Copy, incoming: &mut Document) -> bool {
-    let shape = Shape::of(&copy.object);
-    let wanted: Vec<_> = copy.fields.iter().filter_map(|name| wanted_for(name, shape)).collect();
-    if incoming.open(&wanted).is_err() {
-        return false;
-    }
-    let mut finder = Finder::new(Pair::same(incoming.parsed()), shape);
+fn has_every_field(copy: &Copy, incoming: &Value) -> bool {
+    let mut finder = Finder::new(Pair::same(incoming), Shape::of(&copy.object));
     copy.fields.iter().all(|name| finder.named(name).is_some_and(|field| !is_empty(field.values.stored)))
 }

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde_json::Value;
-
 use super::coverage::Cover;
-use crate::base::json::Wanted;
+use crate::base::json::Value;
 use crate::base::object::{Object, is_empty};
 use crate::fields::pattern::Pattern;
 use crate::fields::{Field, Finder, Label, Segment};
@@ -46,14 +44,6 @@ impl Marking {
         let before = annotated(stored);
         let brought = (!is_the_same_text).then(|| annotated(incoming)).filter(|now| *now != before);
         Self { brought: brought.unwrap_or_default(), before, ..self }
-    }
-
-    /// What has to be parsed. A kept token goes wherever else the spec has the new one.
-    pub fn wanted(&self) -> impl Iterator<Item = Wanted> {
-        self.marks.marks.iter().chain(&self.before.marks).map(|mark| match mark.path.keys()[..] {
-            ["metadata", section, ..] => Wanted::new(&["metadata", section], 1),
-            ref keys => Wanted::new(&keys[..keys.len().min(1)], Wanted::EVERY_LEVEL),
-        })
     }
 }
 

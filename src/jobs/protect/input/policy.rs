@@ -2,9 +2,8 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
-
 use super::marking::{Marking, annotated};
+use crate::base::json::Value;
 use crate::base::text::fingerprint;
 use crate::fields::pattern::Shape;
 use crate::settings::advice::advice;

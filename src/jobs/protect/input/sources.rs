@@ -1,8 +1,7 @@
 //! What a history is read from.
 
-use serde_json::Value;
-
 use super::policy::Policy;
+use crate::base::json::Value;
 use crate::fields::managed::{Deployers, Owners};
 use crate::jobs::protect::identity::Identity;
 use crate::jobs::protect::ledger::Ledger;

@@ -1,8 +1,8 @@
 //! What is protected in a stored object, for the commands.
 
 use serde::Serialize;
-use serde_json::Value;
 
+use crate::base::json::Value;
 use crate::fields::managed::{Deployers, Owners};
 use crate::fields::{Field, TOO_MANY_FIELDS};
 use crate::jobs::protect::decide::{Author, author};

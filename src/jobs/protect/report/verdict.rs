@@ -1,7 +1,6 @@
 //! The outcome of a review: the answer, its audit records, and what must be done before it is given.
 
 use crate::admission::{Response, Review};
-use crate::base::json::Document;
 use crate::base::text::listed;
 use crate::jobs::protect::apply::{self, CopyTask, MemberNote};
 use crate::jobs::protect::decide::FieldPlan;
@@ -33,8 +32,8 @@ impl From<Response> for Verdict {
 
 impl Verdict {
     /// For an update or delete of an object that we see only because a copy waits for its name.
-    pub fn of_unprotected(review: &Review<Document>) -> Self {
-        let stored = review.old_object.parsed();
+    pub fn of_unprotected(review: &Review) -> Self {
+        let stored = &review.old_object;
         let record = Record {
             user: review.user.username.clone(),
             dry_run: review.dry_run,

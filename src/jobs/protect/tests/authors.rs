@@ -1,7 +1,6 @@
 //! Who wrote a value: `decide/author.rs`, as a table.
 
-use serde_json::{Value, json};
-
+use crate::base::json::{Value, json};
 use crate::base::object;
 use crate::fields::managed::owned_path;
 use crate::jobs::protect::Summary;
@@ -20,7 +19,7 @@ fn author(kind: &str, fields: &str, body: Value, filled: Option<&[&str]>, owners
         entry
     };
     let mut object = body;
-    json_patch::merge(
+    crate::base::json::tests::merge(
         &mut object,
         &json!({"apiVersion": "v1", "kind": kind, "metadata": {
             "labels": {keys::PROTECT: "filled"}, "annotations": {keys::FIELDS: fields},

@@ -1,8 +1,7 @@
 //! A put-back that would make the object invalid is refused.
 
-use serde_json::{Value, json};
-
 use super::admit;
+use crate::base::json::{Value, json};
 use crate::settings::keys;
 
 #[test]

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use serde_json::{Value, json};
 
 use super::{Admitted, admit, seeded};
+use crate::base::json::{Value, json};
 use crate::base::object::{self, Object, is_empty};
 use crate::settings::keys;
 
@@ -75,15 +75,16 @@ type Leaves = BTreeMap<Vec<String>, Value>;
 fn leaves(object: &Value) -> Leaves {
     let maps: [&[&str]; 3] = [&["data"], &["metadata", "labels"], &["metadata", "annotations"]];
     let within = |map: &'static [&str]| {
-        object.at(map).entries().map(move |(key, value)| {
-            (map.iter().copied().chain([key.as_str()]).map(String::from).collect(), value.clone())
-        })
+        object
+            .at(map)
+            .entries()
+            .map(move |(key, value)| (map.iter().copied().chain([key]).map(String::from).collect(), value.clone()))
     };
     maps.into_iter().flat_map(within).collect()
 }
 
 fn owned_paths(set: &Value) -> Vec<Vec<String>> {
-    let below = |(key, node): (&String, &Value)| {
+    let below = |(key, node): (&str, &Value)| {
         let tails = if node.entries().next().is_some() { owned_paths(node) } else { vec![vec![]] };
         tails.into_iter().map(|tail| [vec![key[2..].to_owned()], tail].concat()).collect::<Vec<_>>()
     };
@@ -134,7 +135,7 @@ fn before_admission(stored: &Value, manifest: &Value, actor: Actor, time: usize)
 }
 
 fn write(stored: &Value, step: &Step, writers: &str, time: usize) -> Result<(Value, Admitted), String> {
-    let data: serde_json::Map<_, _> =
+    let data: crate::base::json::Map =
         KEYS.iter().zip(step.values).filter_map(|(key, value)| Some(((*key).to_owned(), value?.into()))).collect();
     let mut manifest = json!({"data": data});
     if let Some(mode) = step.mode.filter(|_| step.actor.deploys) {

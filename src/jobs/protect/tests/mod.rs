@@ -7,21 +7,20 @@ mod rulings;
 mod shapes;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value, json};
 
 use super::{Approval, Context, Verdict, check, work};
 use crate::admission::Review;
-use crate::base::json::Document;
+use crate::base::json::{Value, json};
 use crate::base::object::Object;
 use crate::fields::managed::Deployers;
 use crate::model::audit::Record;
 
-fn review(user: &str, manager: Option<&str>, stored: &Value, incoming: &Value) -> Review<Document> {
+fn review(user: &str, manager: Option<&str>, stored: &Value, incoming: &Value) -> Review {
     let request = json!({
         "uid": "u", "operation": if stored.is_null() { "CREATE" } else { "UPDATE" }, "userInfo": {"username": user},
         "options": {"fieldManager": manager}, "object": incoming, "oldObject": stored,
     });
-    serde_json::from_str(&request.to_string()).unwrap()
+    Review::of(&request).unwrap()
 }
 
 fn response(verdict: Verdict) -> Value {
@@ -41,8 +40,7 @@ fn patched(incoming: &Value, verdict: Verdict) -> Result<Value, String> {
         return Err(answer["status"]["message"].text().into());
     }
     if let Some(patch) = answer["patch"].as_str() {
-        let patch: json_patch::Patch = serde_json::from_slice(&BASE64_STANDARD.decode(patch).unwrap()).unwrap();
-        json_patch::patch(&mut result, &patch).unwrap();
+        result = crate::base::json::tests::patched(&result, &BASE64_STANDARD.decode(patch).unwrap());
     }
     Ok(result)
 }
@@ -54,11 +52,6 @@ fn admit(user: &str, manager: Option<&str>, stored: &Value, incoming: &Value) ->
     let verdict = work(review(user, manager, stored, incoming), context);
     let records = verdict.records.clone();
     let result = patched(incoming, verdict)?;
-
-    // The same objects must fare the same if they are read as dense ones are.
-    let mut dense = review(user, manager, stored, incoming);
-    [dense.old_object, dense.object] = [stored, incoming].map(|one| Document::dense(one.to_string()).unwrap());
-    assert_eq!(patched(incoming, work(dense, context)).as_ref(), Ok(&result), "{stored}\n{incoming}");
 
     let second_opinion = response(check(review(user, manager, stored, &result), context, Approval::Required));
     assert_eq!(

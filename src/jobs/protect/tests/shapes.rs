@@ -2,9 +2,9 @@
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use serde_json::{Value, json};
 
 use super::{admit, seeded};
+use crate::base::json::{Value, json};
 use crate::base::object::Object;
 use crate::fields::pattern::Shape;
 use crate::fields::{Finder, Pair, resolve};

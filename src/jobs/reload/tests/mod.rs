@@ -3,10 +3,10 @@ mod world;
 use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use serde_json::{Value, json};
 
 use super::ReloadStatus;
 use super::record::{Reading, Record};
+use crate::base::json::{Value, json};
 use crate::base::object::Object;
 use crate::settings::keys;
 use world::{DEPLOYER, World, key, merged};

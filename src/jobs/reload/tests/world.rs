@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::admission::Review;
+use crate::base::json::{Value, json};
 use crate::base::object;
 use crate::jobs::reload::action::{Burst, Clock, TrackerAction, next_action};
 use crate::jobs::reload::compare::Snapshot;
@@ -33,7 +33,7 @@ pub fn key(byte: u8) -> Key {
 }
 
 pub fn merged(mut base: Value, patch: Value) -> Value {
-    json_patch::merge(&mut base, &patch);
+    crate::base::json::tests::merge(&mut base, &patch);
     base
 }
 
@@ -124,17 +124,17 @@ impl World {
     }
 
     pub fn admit(&self, mut incoming: Value, manager: &str, dry_run: bool) -> Value {
-        let request = json!({"uid": "1", "operation": "UPDATE", "object": incoming, "oldObject": self.stored,
+        let operation = if self.stored.is_null() { "CREATE" } else { "UPDATE" };
+        let request = json!({"uid": "1", "operation": operation, "object": incoming, "oldObject": self.stored,
                              "dryRun": dry_run, "options": {"fieldManager": manager}});
-        let review: Review = serde_json::from_value(request).unwrap();
+        let review = Review::of(&request).unwrap();
         let mut draft = Draft::new(&review, true, self.deployers().as_ref());
         if draft.wants_renewal() {
             draft.renew(&self.snapshot(&self.key, &incoming, &[]), self.date());
         }
         let answer: Value = serde_json::from_slice(&draft.into_response().into_body("1")).unwrap();
         if let Some(patch) = answer["response"]["patch"].as_str() {
-            let patch: json_patch::Patch = serde_json::from_slice(&BASE64_STANDARD.decode(patch).unwrap()).unwrap();
-            json_patch::patch(&mut incoming, &patch).unwrap();
+            incoming = crate::base::json::tests::patched(&incoming, &BASE64_STANDARD.decode(patch).unwrap());
         }
         incoming
     }
@@ -177,7 +177,9 @@ impl World {
             TrackerAction::Write(record) => {
                 object::set(&mut incoming, &keys::path(keys::RELOAD_RECORD), record.to_text().into())
             }
-            TrackerAction::Roll { stamps, .. } => json_patch::merge(&mut incoming, &stamp::patch(&stamps)),
+            TrackerAction::Roll { stamps, .. } => {
+                crate::base::json::tests::merge(&mut incoming, &stamp::patch(&stamps))
+            }
         }
         self.write(incoming, MANAGER);
     }

@@ -5,9 +5,9 @@ mod making;
 mod tokens;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value, json};
 
 use super::*;
+use crate::base::json::{Value, json};
 use crate::base::object::{self, Object};
 use crate::settings::marks::{MarkPath, Marks};
 
