@@ -17,7 +17,11 @@ const NAMESPACES_IN_WEBHOOK: usize = 250;
 pub const BYTES_IN_WEBHOOK: usize = 90_000;
 const _: () = assert!(MAX_NAMESPACE_BYTES <= BYTES_IN_WEBHOOK);
 
-const NOT_A_NEW_CLAIM: &str = "request.operation != 'CREATE' || request.resource.resource != 'persistentvolumeclaims'";
+const NOT_A_JANITOR: &str = "!(request.userInfo.username in ['system:serviceaccount:kube-system:namespace-controller', \
+                             'system:serviceaccount:kube-system:generic-garbage-collector']) \
+                             && !(request.operation == 'DELETE' && request.userInfo.username == 'system:kube-controller-manager')";
+const NOT_A_NEW_CLAIM: &str =
+    "(request.operation != 'CREATE' || request.resource.resource != 'persistentvolumeclaims')";
 
 /// A namespace, and its patterns.
 type Part<'a> = (&'a str, &'a Patterns);
@@ -73,7 +77,7 @@ fn matching(stage: Stage, index: usize, parts: &[Part], callee: &Callee) -> Opti
         "timeoutSeconds": if stage == Stage::Reload { callee.short_seconds } else { callee.long_seconds },
         "rules": rules,
         "namespaceSelector": {"matchExpressions": terms},
-        "matchConditions": conditions(stage, [("named-by-a-protection", is_named)]),
+        "matchConditions": [{"name": "named-by-a-protection", "expression": format!("{} &&\n{is_named}", is_candidate(stage))}],
     });
     if stage == Stage::Reload {
         // It must see what later webhooks change. Protect, called again, would see its own repair of managedFields.
@@ -101,34 +105,17 @@ fn rules(stage: Stage, parts: &[Part], reach: &Reach) -> Vec<Value> {
     rules
 }
 
-/// The match conditions of a webhook for unlabelled objects.
-pub fn conditions(stage: Stage, own: impl IntoIterator<Item = (&'static str, String)>) -> Vec<Value> {
-    let all = shared_conditions(stage).into_iter().chain(own);
-    all.map(|(name, expression)| json!({"name": name, "expression": expression})).collect()
-}
-
-/// What the shipped webhooks skip, and what they serve themselves.
-fn shared_conditions(stage: Stage) -> Vec<(&'static str, String)> {
+/// CEL that leaves out what the shipped webhooks skip, and what they serve themselves. It is one expression, since the API
+/// server pays for each, and `&&` stops early.
+pub fn is_candidate(stage: Stage) -> String {
     let lacks_label = |objects: &str, label: &str| {
-        (
-            "has-no-label-of-its-own",
-            format!("[{objects}].all(o, o == null || !o.?metadata.?labels[?'{label}'].hasValue())"),
-        )
+        format!("[{objects}].all(o, o == null || !o.?metadata.?labels[?'{label}'].hasValue())")
     };
-    if stage == Stage::Reload {
-        return vec![lacks_label("object", keys::RELOAD)];
-    }
-    let is_no_cleaner = "!(request.userInfo.username in ['system:serviceaccount:kube-system:namespace-controller', \
-                         'system:serviceaccount:kube-system:generic-garbage-collector']) \
-                         && !(request.operation == 'DELETE' && request.userInfo.username == 'system:kube-controller-manager')";
-    let mut conditions = vec![
-        ("not-teardown-or-garbage-collection", is_no_cleaner.into()),
-        lacks_label("object, oldObject", keys::PROTECT),
-    ];
+    let is_ours = format!("{NOT_A_JANITOR} && {}", lacks_label("object, oldObject", keys::PROTECT));
     match stage {
-        Stage::Work | Stage::CheckCreate => conditions.push(("not-a-new-claim", NOT_A_NEW_CLAIM.into())),
-        Stage::CheckUpdate => conditions.push(("something-changes", "object != oldObject".into())),
-        _ => {}
+        Stage::Reload => lacks_label("object", keys::RELOAD),
+        Stage::Work | Stage::CheckCreate => format!("{is_ours} && {NOT_A_NEW_CLAIM}"),
+        Stage::CheckUpdate => format!("object != oldObject && {is_ours}"),
+        Stage::CheckDelete => is_ours,
     }
-    conditions
 }

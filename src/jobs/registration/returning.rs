@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::callee::{Callee, rule};
-use super::named::{BYTES_IN_WEBHOOK, conditions};
+use super::named::{BYTES_IN_WEBHOOK, is_candidate};
 use super::stage::Stage;
 use crate::base::json::{Value, json};
 use crate::base::kind;
@@ -108,6 +108,9 @@ fn matching(index: usize, names: &BTreeMap<&str, i64>, callee: &Callee) -> Value
         "rules": rules.collect::<Vec<_>>(),
         "namespaceSelector": {"matchExpressions": [{"key": NAME_LABEL, "operator": "In", "values": namespaces}]},
         "objectSelector": {"matchExpressions": [{"key": keys::PROTECT, "operator": "DoesNotExist"}]},
-        "matchConditions": conditions(Stage::Work, [(CONDITION, format!("{IS_LISTED}{}", json!(names)))]),
+        "matchConditions": [
+            {"name": "is-a-candidate", "expression": is_candidate(Stage::Work)},
+            {"name": CONDITION, "expression": format!("{IS_LISTED}{}", json!(names))},
+        ],
     })
 }

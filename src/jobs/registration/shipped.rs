@@ -7,11 +7,11 @@ use crate::services::configurations::{Configuration, Installed};
 use crate::services::protections::View;
 
 /// A write that changes nothing needs no check. Protect may still learn from it, as of an object that has no ledger yet.
-const ONLY_FOR_CHECKS: &str = "something-changes";
+const ONLY_IF_CHANGED: &str = "object != oldObject && ";
 
 /// Protect's work on labelled objects, and the review of a Protection.
 pub fn labelled(installed: &Installed, callee: &Callee, token: &str, view: View) -> Vec<Value> {
-    let work = |webhook: Value| callee.in_secret(unconditional(webhook), token, &view.after("/mutate/protect"));
+    let work = |webhook: Value| callee.in_secret(even_if_unchanged(webhook), token, &view.after("/mutate/protect"));
     let writes = installed[Configuration::PROTECT]["webhooks"].items().iter().cloned();
     let deletes = installed[Configuration::PROTECT_CHECK]["webhooks"].items().iter().map(for_deletes);
     let mut webhooks: Vec<Value> = writes.chain(deletes).map(work).collect();
@@ -46,9 +46,11 @@ fn for_deletes(check: &Value) -> Value {
     webhook
 }
 
-fn unconditional(mut webhook: Value) -> Value {
-    if let Some(conditions) = webhook.get_mut("matchConditions") {
-        *conditions = conditions.items().iter().filter(|one| one["name"] != ONLY_FOR_CHECKS).cloned().collect();
+fn even_if_unchanged(mut webhook: Value) -> Value {
+    for condition in object::items_at_mut(&mut webhook, &["matchConditions"]) {
+        if let Some(rest) = condition["expression"].text().strip_prefix(ONLY_IF_CHANGED) {
+            condition["expression"] = rest.into();
+        }
     }
     webhook
 }

@@ -274,3 +274,26 @@ fn the_first_format_opens_whole_and_is_not_rewritten() {
     let reach = Reach::of(&json!({"webhooks": [{"rules": [{"apiGroups": ["*"], "resources": ["*"]}]}]}));
     assert_eq!(Readiness::of(&stored.protection, &[widget], &reach).update(&stored, Timestamp::UNIX_EPOCH), None);
 }
+
+#[test]
+fn each_webhook_has_one_condition_and_only_the_work_sees_a_write_that_changes_nothing() {
+    let skips_no_ops = |webhook: &Value| {
+        let [condition] = webhook["matchConditions"].items() else { panic!("{}", webhook["name"]) };
+        condition["expression"].text().contains("object != oldObject")
+    };
+    let is_for_updates = |webhook: &&Value| webhook["rules"][0]["operations"].items().contains(&"UPDATE".into());
+    let own = wanted(&tokens(), &[stored("shop", "app", entries(1), None)], &[], &Returning::default());
+    let own = own.into_iter().map(|one| (one.configuration, json!({"webhooks": one.webhooks})));
+    let all: Vec<(Configuration, Value)> = shipped().into_iter().chain(own).collect();
+    for (configuration, expected) in [
+        (Configuration::PROTECT, true),
+        (Configuration::PROTECT_CHECK, true),
+        (Configuration::CHECK_UPDATE, true),
+        (Configuration::LABELLED, false),
+        (Configuration::NAMED, false),
+    ] {
+        let (_, stored) = all.iter().find(|(one, _)| *one == configuration).unwrap();
+        let first = stored["webhooks"].items().iter().find(is_for_updates).unwrap();
+        assert_eq!(skips_no_ops(first), expected, "{}", configuration.name);
+    }
+}

@@ -25,24 +25,18 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {{ include "holdfast.skip" (list . .Release.Namespace) }}
+    # One expression, since the API server pays for each and `&&` stops early. No webhook here is called for namespace
+    # teardown, garbage collection, a kind that inherits its labels, or a new claim, which inherits them too.
     matchConditions:
-      - name: not-teardown-or-garbage-collection
+      - name: a-change-or-a-create-under-keep
         expression: >-
-          !(request.userInfo.username in ['system:serviceaccount:kube-system:namespace-controller',
+          object != oldObject
+          && !(request.userInfo.username in ['system:serviceaccount:kube-system:namespace-controller',
           'system:serviceaccount:kube-system:generic-garbage-collector'])
-      - name: not-a-kind-that-inherits-labels
-        expression: >-
-          !(request.resource.group + '/' + request.resource.resource in ['/pods', '/endpoints', 'apps/replicasets',
+          && !(request.resource.group + '/' + request.resource.resource in ['/pods', '/endpoints', 'apps/replicasets',
           'apps/controllerrevisions', 'discovery.k8s.io/endpointslices'])
-      - name: not-a-new-claim
-        expression: request.operation != 'CREATE' || request.resource.resource != 'persistentvolumeclaims'
-      - name: an-update-or-a-create-under-keep
-        expression: >-
-          request.operation == 'UPDATE' ||
-          (has(object.metadata.annotations) && 'holdfast.dev/on-delete' in object.metadata.annotations
-          && object.metadata.annotations['holdfast.dev/on-delete'].matches('(?i)keep'))
-      - name: something-changes
-        expression: object != oldObject
+          && (request.operation == 'UPDATE' || (request.resource.resource != 'persistentvolumeclaims'
+          && object.?metadata.?annotations[?'holdfast.dev/on-delete'].orValue('').matches('(?i)keep')))
   # A CREATE overwrites nothing, so a cluster restore need not wait for holdfast.
   - name: create.protect.holdfast.dev
     admissionReviewVersions: [v1]
@@ -60,20 +54,14 @@ webhooks:
       matchExpressions:
         - {{ include "holdfast.skip" (list . .Release.Namespace) }}
     matchConditions:
-      - name: not-teardown-or-garbage-collection
+      - name: a-create-not-under-keep
         expression: >-
           !(request.userInfo.username in ['system:serviceaccount:kube-system:namespace-controller',
           'system:serviceaccount:kube-system:generic-garbage-collector'])
-      - name: not-a-kind-that-inherits-labels
-        expression: >-
-          !(request.resource.group + '/' + request.resource.resource in ['/pods', '/endpoints', 'apps/replicasets',
+          && !(request.resource.group + '/' + request.resource.resource in ['/pods', '/endpoints', 'apps/replicasets',
           'apps/controllerrevisions', 'discovery.k8s.io/endpointslices'])
-      - name: not-a-new-claim
-        expression: request.resource.resource != 'persistentvolumeclaims'
-      - name: not-under-keep
-        expression: >-
-          !(has(object.metadata.annotations) && 'holdfast.dev/on-delete' in object.metadata.annotations
-          && object.metadata.annotations['holdfast.dev/on-delete'].matches('(?i)keep'))
+          && request.resource.resource != 'persistentvolumeclaims'
+          && !object.?metadata.?annotations[?'holdfast.dev/on-delete'].orValue('').matches('(?i)keep')
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -98,19 +86,14 @@ webhooks:
       matchExpressions:
         - {{ include "holdfast.skip" (list . .Release.Namespace) }}
     matchConditions:
-      - name: not-teardown-or-garbage-collection
+      - name: a-change-or-a-create-that-may-have-a-copy
         expression: >-
-          !(request.userInfo.username in ['system:serviceaccount:kube-system:namespace-controller',
+          object != oldObject
+          && !(request.userInfo.username in ['system:serviceaccount:kube-system:namespace-controller',
           'system:serviceaccount:kube-system:generic-garbage-collector'])
           && !(request.operation == 'DELETE' && request.userInfo.username == 'system:kube-controller-manager')
-      - name: not-a-kind-that-inherits-labels
-        expression: >-
-          !(request.resource.group + '/' + request.resource.resource in ['/pods', '/endpoints', 'apps/replicasets',
+          && !(request.resource.group + '/' + request.resource.resource in ['/pods', '/endpoints', 'apps/replicasets',
           'apps/controllerrevisions', 'discovery.k8s.io/endpointslices'])
-      - name: a-create-only-under-keep
-        expression: >-
-          request.operation != 'CREATE' || (request.resource.resource != 'persistentvolumeclaims'
+          && (request.operation != 'CREATE' || (request.resource.resource != 'persistentvolumeclaims'
           && (object.?metadata.?annotations[?'holdfast.dev/on-delete'].orValue('').matches('(?i)keep')
-          || object.?metadata.?annotations[?'holdfast.dev/generated'].orValue('').matches('"(value|text|certificate)"[,}]')))
-      - name: something-changes
-        expression: request.operation == 'DELETE' || object != oldObject
+          || object.?metadata.?annotations[?'holdfast.dev/generated'].orValue('').matches('"(value|text|certificate)"[,}]'))))
