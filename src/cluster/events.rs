@@ -3,10 +3,10 @@
 //! An Event's name comes from its content, so replicas and restarts add to one count. kube's `Recorder` would merge
 //! different notes, and never merge across an object's versions.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ahash::HashMap;
 use jiff::Timestamp;
 use kube::Client;
 use parking_lot::Mutex;

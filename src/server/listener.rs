@@ -2,14 +2,17 @@
 //!
 //! It speaks HTTP/1.1 only, as the API server does to a Service.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::convert::Infallible;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::Router;
+use axum::body::Body;
+use axum::extract::Request;
 use axum::http::{HeaderValue, header};
+use axum::response::Response;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::SockRef;
@@ -21,7 +24,6 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tower::ServiceExt;
 
 use crate::base::json::limits::STACK_BYTES;
 
@@ -31,6 +33,11 @@ const MAX_BUFFER_BYTES: usize = 32 << 10;
 const OPENING_DEADLINE: Duration = Duration::from_secs(10);
 /// Longer than the API server's 90 s. If we closed first, a review already on its way would fail.
 const IDLE_DEADLINE: Duration = Duration::from_secs(120);
+
+/// What a port serves.
+pub trait Site: Clone + Send + Sync + 'static {
+    fn serve(&self, request: Request, caller: IpAddr) -> impl Future<Output = Response> + Send;
+}
 
 #[derive(Clone, Default)]
 pub struct Shutdown {
@@ -69,7 +76,7 @@ pub fn runtime() -> std::io::Result<Runtime> {
 pub fn accept_on_own_thread(
     socket: TcpListener,
     tls: TlsAcceptor,
-    router: Router,
+    site: impl Site,
     shutdown: Shutdown,
 ) -> Result<(Handle, oneshot::Receiver<()>)> {
     let (socket, runtime, (alive, ended)) = (socket.into_std()?, runtime()?, oneshot::channel::<()>());
@@ -78,7 +85,7 @@ pub fn accept_on_own_thread(
         let _alive = alive;
         runtime.block_on(async {
             if let Ok(socket) = TcpListener::from_std(socket) {
-                accept(socket, Some(tls), router, shutdown.clone()).await;
+                accept(socket, Some(tls), site, shutdown.clone()).await;
                 shutdown.connections.wait().await;
             }
         });
@@ -86,7 +93,7 @@ pub fn accept_on_own_thread(
     Ok((handle, ended))
 }
 
-pub async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router, shutdown: Shutdown) {
+pub async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, site: impl Site, shutdown: Shutdown) {
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Some(accepted) = shutdown.stopping.run_until_cancelled(listener.accept()).await {
         let Ok((stream, peer)) = accepted else {
@@ -96,12 +103,12 @@ pub async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, router: Rou
         };
         let Ok(slot) = slots.clone().try_acquire_owned() else { continue };
         let _ = stream.set_nodelay(true);
-        let (tls, router, ending) = (tls.clone(), router.clone(), shutdown.clone());
+        let (tls, site, ending) = (tls.clone(), site.clone(), shutdown.clone());
         shutdown.connections.spawn(async move {
             match tls {
-                None => converse(stream, peer, router, ending).await,
+                None => converse(stream, peer, site, ending).await,
                 Some(tls) => match timeout(OPENING_DEADLINE, tls.accept(stream)).await {
-                    Ok(Ok(stream)) => converse(stream, peer, router, ending).await,
+                    Ok(Ok(stream)) => converse(stream, peer, site, ending).await,
                     Ok(Err(error)) => tracing::debug!(problem = %error, "TLS handshake failed"),
                     Err(_) => {}
                 },
@@ -111,19 +118,17 @@ pub async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, router: Rou
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, router: Router, shutdown: Shutdown) {
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, site: impl Site, shutdown: Shutdown) {
     let has_spoken = AtomicBool::new(false);
-    let service = hyper::service::service_fn(|mut request: axum::http::Request<_>| {
-        request.extensions_mut().insert(peer.ip());
+    let (site, draining) = (&site, &shutdown.draining);
+    let service = hyper::service::service_fn(|request: Request<_>| {
         has_spoken.store(true, Ordering::Relaxed);
-        let (answer, draining) = (router.clone().oneshot(request), &shutdown.draining);
         async move {
-            answer.await.map(|mut response| {
-                if draining.is_cancelled() {
-                    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-                }
-                response
-            })
+            let mut response = site.serve(request.map(Body::new), peer.ip()).await;
+            if draining.is_cancelled() {
+                response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
         }
     });
     let mut builder = http1::Builder::new();

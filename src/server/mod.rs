@@ -135,8 +135,9 @@ async fn run(
     let webhooks = Arc::new(wiring::wire(options, namespace, watcher.as_ref(), opened, &mut tasks)?);
     let shutdown = Shutdown::default();
     let acceptor = Arc::new(serving.server_config()?).into();
-    let router = webhooks::router(webhooks.clone());
-    let (reviews, reviews_ended) = listener::accept_on_own_thread(webhook_socket, acceptor, router, shutdown.clone())?;
+    webhooks::start_counters(&webhooks);
+    let (reviews, reviews_ended) =
+        listener::accept_on_own_thread(webhook_socket, acceptor, webhooks.clone(), shutdown.clone())?;
     let liveness = liveness::Liveness::new(reviews, webhooks.heavy.clone());
     let (parts, is_trial, draining) = (webhooks.clone(), options.advertise_url.is_some(), shutdown.draining.clone());
     let readiness = move || readiness(&parts, &serving, is_trial, draining.is_cancelled());

@@ -1,11 +1,16 @@
 //! Probes and metrics.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::extract::Request;
 use axum::http::{StatusCode, header};
+use axum::response::Response;
 use axum::routing::get;
+use tower::ServiceExt;
 
+use super::listener::Site;
 use super::liveness::Liveness;
 use crate::services::metrics::Metrics;
 
@@ -23,6 +28,13 @@ pub fn router(
         .route("/healthz", get(async move || reply(liveness.check().await)))
         .route("/readyz", get(async move || reply(readiness())))
         .route("/metrics", get(async move || ([(header::CONTENT_TYPE, OPEN_METRICS)], metrics.render())))
+}
+
+impl Site for Router {
+    async fn serve(&self, request: Request, _: IpAddr) -> Response {
+        let Ok(response) = self.clone().oneshot(request).await;
+        response
+    }
 }
 
 fn reply(probe: Probe) -> (StatusCode, &'static str) {

@@ -7,7 +7,7 @@ mod costly;
 #[path = "../../tests/support/manifests.rs"]
 mod manifests;
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -19,10 +19,10 @@ use manifests::*;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
-use tower::ServiceExt;
 
+use super::listener::Site;
 use super::wiring::{Opened, wire};
-use super::{DEFAULT_NAMESPACE, Options, Webhooks, webhooks};
+use super::{DEFAULT_NAMESPACE, Options, Webhooks};
 use crate::services::audit::Audit;
 use crate::services::metrics::Metrics;
 use crate::services::secret_path::{IN_FORCE, TOKENS, Tokens};
@@ -47,10 +47,9 @@ impl Routes {
     }
 
     fn post(&self, path: &str, body: impl AsRef<[u8]>) -> (u16, String) {
-        let request = Request::post(path).extension(IpAddr::from(Ipv4Addr::LOCALHOST));
-        let request = request.body(Body::from(body.as_ref().to_vec())).unwrap();
+        let request = Request::post(path).body(Body::from(body.as_ref().to_vec())).unwrap();
         self.runtime.block_on(async {
-            let (head, body) = webhooks::router(self.webhooks.clone()).oneshot(request).await.unwrap().into_parts();
+            let (head, body) = self.webhooks.serve(request, Ipv4Addr::LOCALHOST.into()).await.into_parts();
             (head.status.as_u16(), String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap())
         })
     }

@@ -4,50 +4,48 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::body::Body;
-use axum::extract::State;
-use axum::http::{HeaderValue, StatusCode, Uri, header};
+use axum::extract::Request;
+use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response as HttpResponse};
-use axum::routing::post;
-use axum::{Extension, Router};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Webhooks;
 use super::handlers::{Answer, Decision};
 use super::heavy::is_heavy;
+use super::listener::Site;
 use super::memory::Received;
 use super::protect::{Facts, Progress};
 use super::routes::{self, Handler, Route};
 use crate::admission::Response;
 
-pub fn router(webhooks: Arc<Webhooks>) -> Router {
-    // An alert sees no increase in a counter that is new.
+/// An alert sees no increase in a counter that is new.
+pub fn start_counters(webhooks: &Webhooks) {
     for route in routes::names() {
         drop(webhooks.metrics.reviews.get_or_create(&[("route", route), ("outcome", "error")]));
     }
-    Router::new().fallback(post(handle)).with_state(webhooks)
 }
 
-async fn handle(
-    State(webhooks): State<Arc<Webhooks>>,
-    Extension(caller): Extension<IpAddr>,
-    uri: Uri,
-    body: Body,
-) -> HttpResponse {
-    let started = Instant::now();
-    let Some(Route { name, handler }) = route(&webhooks, uri.path()).await else {
-        return StatusCode::NOT_FOUND.into_response();
-    };
-    let (status, uid, response) = match webhooks.memory.receive(body).await {
-        Err(rejected) => (rejected.status, String::new(), Response::malformed(rejected.problem)),
-        Ok(body) => respond(&webhooks, handler, caller, Arc::new(body)).await,
-    };
-    webhooks.metrics.reviews.get_or_create(&[("route", name), ("outcome", response.outcome())]).inc();
-    let mut reply = HttpResponse::new(response.into_body(&uid).into());
-    *reply.status_mut() = status;
-    reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    webhooks.metrics.review_seconds.get_or_create(&[("route", name)]).observe(started.elapsed().as_secs_f64());
-    reply
+/// `routes` reads the path. An axum `Router` around it would only add to the cost of each review.
+impl Site for Arc<Webhooks> {
+    async fn serve(&self, request: Request, caller: IpAddr) -> HttpResponse {
+        let (started, (head, body)) = (Instant::now(), request.into_parts());
+        if head.method != Method::POST {
+            return (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response();
+        }
+        let Some(Route { name, handler }) = route(self, head.uri.path()).await else {
+            return StatusCode::NOT_FOUND.into_response();
+        };
+        let (status, uid, response) = match self.memory.receive(body).await {
+            Err(rejected) => (rejected.status, String::new(), Response::malformed(rejected.problem)),
+            Ok(body) => respond(self, handler, caller, Arc::new(body)).await,
+        };
+        self.metrics.reviews.get_or_create(&[("route", name), ("outcome", response.outcome())]).inc();
+        let mut reply = HttpResponse::new(response.into_body(&uid).into());
+        *reply.status_mut() = status;
+        reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        self.metrics.review_seconds.get_or_create(&[("route", name)]).observe(started.elapsed().as_secs_f64());
+        reply
+    }
 }
 
 /// A wrong token is answered like any unknown path.
