@@ -5,10 +5,13 @@ use std::process::Command;
 use std::time::Duration;
 
 use crate::support::*;
-use crate::{cpu_times, in_parallel};
+use crate::{cpu_times, in_parallel, percentile};
 
 /// The small input also runs this many times more often, since CPU time is counted in hundredths of a second.
 const FACTOR: usize = 10;
+const ROUNDS: usize = 3;
+/// Field managers. The hand edit leaves a copy of the fill.
+const FILL_AND_EDIT: [&str; 2] = ["license-controller", "kubectl-patch"];
 
 struct Case {
     name: &'static str,
@@ -24,9 +27,10 @@ const RENDER: &str = "render -- sh render.sh";
 /// Prints another file at its second call.
 const RENDERER: &str = "if mkdir called 2>/dev/null; then cat a.yaml; else cat b.yaml; fi";
 
-const OFFLINE: [Case; 13] = [
+const OFFLINE: [Case; 16] = [
     Case { name: "Protections", command: "check -f a.yaml", small: 1000, input: protections },
     Case { name: "workloads", command: "check -f a.yaml", small: 500, input: workloads },
+    Case { name: "env items", command: "check -f a.yaml", small: 5000, input: env_items },
     Case { name: "namespaces", command: "defer --all --rbac -f a.yaml", small: 1000, input: namespaces },
     Case { name: "kinds", command: "defer --all --rbac -f a.yaml", small: 1000, input: kinds },
     Case { name: "env items", command: SCAN, small: 2000, input: env_items },
@@ -34,39 +38,59 @@ const OFFLINE: [Case; 13] = [
     Case { name: "names", command: SCAN, small: 500, input: random_names },
     Case { name: "workloads", command: SCAN, small: 200, input: workloads },
     Case { name: "lines of a text", command: SCAN, small: 3000, input: lines },
+    Case { name: "env items", command: RENDER, small: 2000, input: env_items },
+    Case { name: "keys", command: RENDER, small: 2000, input: keys },
     Case { name: "names", command: RENDER, small: 500, input: random_names },
     Case { name: "workloads", command: RENDER, small: 200, input: workloads },
     Case { name: "lines of a text", command: RENDER, small: 3000, input: lines },
     Case { name: "records", command: "audit -f a.yaml", small: 10_000, input: records },
 ];
 
+/// What there is more of, and the command. `ALL` stands for every Secret, and `KEYS` for every key of the largest.
+const IN_A_CLUSTER: [(&str, &str); 10] = [
+    ("Secrets", "wait -f a.yaml"),
+    ("Secrets", "status"),
+    ("Secrets", "scan"),
+    ("copies", "forget --dry-run ALL"),
+    ("workloads", "rollout --dry-run secret/license"),
+    ("held Pods", "release --dry-run"),
+    ("keys", "status secret/large"),
+    ("keys", "restore --dry-run secret/large"),
+    ("named keys", "restore --dry-run KEYS"),
+    ("named keys", "unlock --dry-run KEYS"),
+];
+
 pub fn of_commands() {
-    println!("CPU time for ten times the input:");
+    println!("CPU time for ten times the input, median of {ROUNDS} interleaved rounds:");
     for Case { name, command, small, input } in OFFLINE {
-        let times = [small, small * FACTOR].map(|size| {
+        let dirs = [small, small * FACTOR].map(|size| {
             let dir = tempfile::tempdir().unwrap();
             for (file, word) in [("a.yaml", "Q7vK2mXp9Lw4"), ("b.yaml", "h3ZtB8rNc5Yd")] {
                 write(&dir.path().join(file), &input(size, word));
             }
             std::fs::write(dir.path().join("render.sh"), RENDERER).unwrap();
-            cpu_time_of(offline(), command, dir.path(), small * FACTOR / size)
+            dir
         });
-        report(command, small, name, times);
+        compare(command, small, name, |side, runs| cpu_time_of(offline(), command, dirs[side].path(), runs));
     }
 
-    let (cluster, small) = (Cluster::start(&[]), 200);
+    let (cluster, small) = (Cluster::start(&["--copy-quota", "10000"]), 200);
     let filled = [small, small * FACTOR].map(|size| (size, filled_namespace(&cluster, size)));
-    for command in ["wait -f a.yaml", "status", "scan"] {
-        let times = filled.each_ref().map(|(size, ns)| {
-            let mut holdfast = offline();
+    for (name, command) in IN_A_CLUSTER {
+        compare(command, small, name, |side, runs| {
+            let ((size, ns), mut holdfast) = (&filled[side], offline());
             holdfast.env("KUBECONFIG", ns.kubeconfig()).args(["-n", &ns.name]);
-            cpu_time_of(holdfast, command, &ns.scratch("growth"), small * FACTOR / size)
+            let every = |start: &str| (0..*size).map(|index| format!("{start}{index}")).collect::<Vec<_>>().join(" ");
+            let command = command.replace("ALL", &every("secret/secret-")).replace("KEYS", &every("secret/large:key-"));
+            cpu_time_of(holdfast, &command, &ns.scratch("growth"), runs)
         });
-        report(command, small, "Secrets", times);
     }
 }
 
-fn report(command: &str, size: usize, what: &str, [small, large]: [Duration; 2]) {
+/// `measure` gets 0 for the small input or 1 for the large one, and how often to run.
+fn compare(command: &str, size: usize, what: &str, measure: impl Fn(usize, usize) -> Duration) {
+    let (small, large): (Vec<_>, Vec<_>) = (0..ROUNDS).map(|_| (measure(0, FACTOR), measure(1, 1))).unzip();
+    let [small, large] = [small, large].map(|mut samples| percentile(&mut samples, 50));
     let (name, growth) = (command.split(' ').next().unwrap(), large.div_duration_f64(small));
     println!("{name:>7} on {size:>6} {what:<16} {:>4} to {:>5} ms: {growth:.1}x", small.as_millis(), large.as_millis());
 }
@@ -78,7 +102,7 @@ fn cpu_time_of(mut holdfast: Command, command: &str, dir: &Path, runs: usize) ->
     for _ in 0..runs {
         let _ = std::fs::remove_dir(dir.join("called"));
         let outcome = run(&mut holdfast, "");
-        assert!(outcome.code < 2, "{command}: {:.500}", outcome.stderr);
+        assert!(outcome.code < 2, "{command:.80}: {:.500}", outcome.stderr);
     }
     (cpu_times(std::process::id()).of_children - before) / runs as u32
 }
@@ -94,8 +118,22 @@ fn filled_namespace(cluster: &Cluster, size: usize) -> Namespace {
     in_parallel(4, size, |index| {
         let path = format!("/api/v1/namespaces/{{ns}}/secrets/secret-{index}");
         assert_eq!(api.apply(&path, "kustomize-controller", &secrets[index]).0, 201);
-        assert_eq!(api.merge(&path, "license-controller", &json!({"data": {"license": b64(REAL)}})).0, 200);
+        for manager in FILL_AND_EDIT {
+            assert_eq!(api.merge(&path, manager, &json!({"data": {"license": b64(manager)}})).0, 200);
+        }
+        let app =
+            workload("Deployment", &format!("app-{index}"), uses_license()).with(json!({"spec": {"replicas": 0}}));
+        api.create("/apis/apps/v1/namespaces/{ns}/deployments", &app);
+        let held = pod(pod_spec(json!({"envFrom": [{"secretRef": {"name": "absent"}}]}))).labelled(HOLD, "enabled");
+        api.create("/api/v1/namespaces/{ns}/pods", &held.named(&format!("pod-{index}")));
     });
+    api.create("/api/v1/namespaces/{ns}/secrets", &plain_secret().holding("license", REAL));
+    let (path, large) = ("/api/v1/namespaces/{ns}/secrets/large", secret("filled").named("large"));
+    assert_eq!(api.apply(path, "kustomize-controller", &large).0, 201);
+    for manager in FILL_AND_EDIT {
+        let data: Value = (0..size).map(|index| (format!("key-{index}"), b64(manager))).collect();
+        assert_eq!(api.merge(path, manager, &json!({"data": data})).0, 200);
+    }
     write(&ns.scratch("growth").join("a.yaml"), &secrets);
     ns
 }

@@ -1,5 +1,7 @@
 //! The fields that a key on the command line means.
 
+use std::collections::HashSet;
+
 use crate::base::json::Value;
 use crate::fields::pattern::{self, Shape};
 use crate::fields::{Pair, resolve};
@@ -7,7 +9,7 @@ use crate::fields::{Pair, resolve};
 const FIELDS_SHOWN: usize = 200;
 
 /// Those of `fields` that `keys` mean. The error is a key that means none.
-pub fn choose<'k>(fields: &[String], object: &Value, keys: &[&'k str]) -> Result<Vec<String>, &'k str> {
+pub fn choose<'k>(fields: &HashSet<&String>, object: &Value, keys: &[&'k str]) -> Result<Vec<String>, &'k str> {
     let shape = Shape::of(object);
     let mut chosen = Vec::new();
     for key in keys {
@@ -19,7 +21,7 @@ pub fn choose<'k>(fields: &[String], object: &Value, keys: &[&'k str]) -> Result
             spellings.extend(found.into_iter().flatten().map(|field| field.name));
         }
         let before = chosen.len();
-        chosen.extend(fields.iter().filter(|field| spellings.contains(field)).cloned());
+        chosen.extend(spellings.into_iter().filter(|spelling| fields.contains(spelling)));
         if chosen.len() == before {
             return Err(key);
         }
@@ -27,7 +29,7 @@ pub fn choose<'k>(fields: &[String], object: &Value, keys: &[&'k str]) -> Result
     // These change together or not at all.
     let tls = ["data.tls.crt", "data.tls.key", "data.ca.crt"];
     if chosen.iter().any(|field| tls[..2].contains(&field.as_str())) {
-        chosen.extend(fields.iter().filter(|field| tls.contains(&field.as_str())).cloned());
+        chosen.extend(tls.map(String::from).into_iter().filter(|field| fields.contains(field)));
     }
     chosen.sort();
     chosen.dedup();

@@ -1,5 +1,7 @@
 //! `holdfast forget`. It deletes a history with the caller's own rights.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use kube::Client;
 
@@ -9,7 +11,7 @@ use super::output::{self, Outcome};
 use super::targets::with_slashes;
 use crate::base::text::counted;
 use crate::cluster::discovery::Catalog;
-use crate::model::copy::Target;
+use crate::model::copy::{Target, latest_name};
 use crate::services::copies::{CopyApi, Version};
 
 #[derive(Debug, clap::Args)]
@@ -25,14 +27,18 @@ pub struct Args {
 
 pub async fn run(args: &Args, client: &Client) -> Result<Outcome> {
     let (catalog, api) = (Catalog::fetch(client).await?, copy_api(client).await);
-    let mut stored = api.list(None).await.context(NEEDS_RIGHTS)?;
+    let stored = api.list(None).await.context(NEEDS_RIGHTS)?;
+    let mut by_name: BTreeMap<String, Version> = stored.into_iter().map(|one| (one.name().into(), one)).collect();
     let mut all_found = true;
     for reference in &with_slashes(&args.objects)? {
         let target = match Named::find(client, &catalog, reference) {
             Ok(named) => named.target,
-            Err(unknown) => of_a_lost_kind(&stored, reference, client.default_namespace()).ok_or(unknown)?,
+            Err(unknown) => of_a_lost_kind(&by_name, reference, client.default_namespace()).ok_or(unknown)?,
         };
-        let versions: Vec<Version> = stored.extract_if(.., |version| version.is_of(&target)).collect();
+        // By name, so that a corrupt version goes too. They all start alike, and `~` sorts after any character of a name.
+        let first = latest_name(&target);
+        let names = first.clone()..format!("{first}~");
+        let versions: Vec<Version> = by_name.extract_if(names, |_, _| true).map(|(_, version)| version).collect();
         if versions.is_empty() {
             output::note(&no_copy_of(&target));
             all_found = false;
@@ -47,8 +53,8 @@ pub async fn run(args: &Args, client: &Client) -> Result<Outcome> {
 }
 
 /// A copy outlives its object's CRD, and then goes by the name that `status` shows.
-fn of_a_lost_kind(stored: &[Version], reference: &str, namespace: &str) -> Option<Target> {
-    let mut targets = stored.iter().filter_map(|version| Some(version.header().ok()?.target));
+fn of_a_lost_kind(stored: &BTreeMap<String, Version>, reference: &str, namespace: &str) -> Option<Target> {
+    let mut targets = stored.values().filter_map(|version| Some(version.header().ok()?.target));
     targets.find(|target| target.reference() == reference && ["", namespace].contains(&target.namespace.as_str()))
 }
 

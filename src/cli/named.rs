@@ -1,5 +1,7 @@
 //! An object that the command line names: reading it, and writing to it.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result};
 use kube::Client;
 
@@ -39,16 +41,17 @@ impl<'a> Named<'a> {
         words: &'a [String],
     ) -> Result<Vec<(Self, Vec<&'a str>)>> {
         let (mut objects, mut last): (Vec<(Self, Vec<&str>)>, Option<usize>) = (Vec::new(), None);
+        let mut positions = HashMap::<Target, usize>::new();
         for word in words {
             let mut keys = word.as_str();
             // A path may hold anything between its brackets.
             if word.split('[').next().is_some_and(|start| start.contains('/')) {
                 let named;
                 (named, keys) = Self::before_keys(client, catalog, word).await?;
-                last = objects.iter().position(|(known, _)| known.target == named.target).or_else(|| {
+                last = Some(*positions.entry(named.target.clone()).or_insert_with(|| {
                     objects.push((named, Vec::new()));
-                    Some(objects.len() - 1)
-                });
+                    objects.len() - 1
+                }));
             }
             let (_, known_keys) = last.and_then(|last| objects.get_mut(last)).with_context(|| not_of_the_form(word))?;
             known_keys.extend(protect::unlocked(Some(keys)));

@@ -1,5 +1,7 @@
 //! `holdfast restore`. It reads the history with the caller's own rights, and prints no value.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::Client;
 
@@ -150,14 +152,19 @@ fn choices<'a, 'k>(history: &'a [Copy], keys: &[&'k str], current: &Value) -> Re
     if keys.is_empty() {
         return Ok(history.iter().rev().map(|copy| (copy, copy.fields.clone())).find(differs).into_iter().collect());
     }
-    let mut choices: Vec<Choice<'a>> = Vec::new();
+    let newest_first: Vec<(&Copy, HashSet<&String>)> =
+        history.iter().rev().map(|copy| (copy, copy.fields.iter().collect())).collect();
+    let (mut choices, mut taken) = (Vec::<Choice<'a>>::new(), HashSet::new());
     for key in keys {
-        let with_key = |copy: &'a Copy| Some((copy, choose(&copy.fields, &copy.object, &[key]).ok()?));
-        let mut candidates = history.iter().rev().filter_map(with_key).peekable();
+        let with_key =
+            newest_first.iter().filter_map(|(copy, held)| Some((*copy, choose(held, &copy.object, &[key]).ok()?)));
+        let mut candidates = with_key.peekable();
         candidates.peek().ok_or(*key)?;
-        if let Some((copy, mut fields)) = candidates.find(differs) {
-            fields.retain(|name| choices.iter().all(|(_, taken)| !taken.contains(name)));
-            choices.push((copy, fields));
+        let Some((copy, mut fields)) = candidates.find(differs) else { continue };
+        fields.retain(|name| taken.insert(name.clone()));
+        match choices.iter_mut().find(|(chosen, _)| std::ptr::eq(*chosen, copy)) {
+            Some((_, earlier)) => earlier.extend(fields),
+            None => choices.push((copy, fields)),
         }
     }
     Ok(choices)

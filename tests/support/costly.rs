@@ -76,6 +76,8 @@ pub fn admissible() -> Vec<Costly> {
     let protect = |name, body, says| Costly { name, route: "/mutate/protect", body, says };
     let only_stored = |text: String| move |side| if side == 1 { text.clone() } else { "0".into() };
     let most_maps = format!(r#"[{}"{}"]"#, r#"{"a":[0]},"#.repeat(499_000), "\\\"".repeat(5 << 20));
+    let most_values = format!("[{}]", joined(1_999_000, |_| "0".into()));
+    let most_keys = format!("{{{}}}", joined(999_000, |key| format!(r#""{key}":0"#)));
     let items = |value| format!("[{}]", joined(28_000, |_| format!(r#"{{"a":{value},"b":"{}"}}"#, "b".repeat(250))));
     let owners = |count| {
         let list =
@@ -89,6 +91,12 @@ pub fn admissible() -> Vec<Costly> {
     let dotted = widget("spec.*, spec.token").with(json!({"spec": {"a.".repeat(25_000): 1}}));
     let user = json!({"request": {"userInfo": {"groups": vec![""; 1_900_000]}}});
     vec![
+        protect("2 million values", update_of_items(widget("spec"), only_stored(most_values)), "kept spec"),
+        protect(
+            "a map of a million keys",
+            update_of_items(widget("spec.items.0"), only_stored(most_keys)),
+            "kept spec",
+        ),
         protect("499,000 maps in 15 MiB", update_of_items(widget("spec"), only_stored(most_maps)), "kept spec"),
         protect("28,000 items in 15 MiB, each named", update_of_items(widget("spec.items[*].a"), items), "kept spec"),
         protect("22,000 fields, named one by one", named_singly, "kept spec.k0"),
@@ -118,7 +126,7 @@ pub fn copies() -> Vec<Costly> {
     ]
 }
 
-/// For the routes that parse an object whole. They need a cluster to do their work.
+/// For the other jobs. They need a cluster to do their work.
 pub fn other_routes() -> Vec<Costly> {
     let containers: Vec<Value> = (0..4000)
         .map(|index| json!({"name": format!("c{index}"), "envFrom": [{"secretRef": {"name": format!("e{index}")}}]}))
@@ -158,9 +166,19 @@ pub fn other_routes() -> Vec<Costly> {
             says: "allowed",
         },
     ];
-    for route in ["/mutate/hold", "/mutate/reload", "/validate/deferred", "/validate/protection"] {
-        let body = update_of_items(widget("spec"), densest);
-        cases.push(Costly { name: "densest, on another route", route, body, says: "30,000 maps; split it" });
+    // As large as the API server lets a request be.
+    let variable = |index| format!(r#"{{"valueFrom":{{"secretKeyRef":{{"name":"s{index}","key":"k"}}}}}}"#);
+    let spec = json!({"containers": [{"env": "ITEMS"}]});
+    let app = workload("Deployment", "app", spec).labelled(HOLD, "enabled").labelled("holdfast.dev/reload", "enabled");
+    let variables = update(app, &[("ITEMS", [50_000, 25_000].map(|count| format!("[{}]", joined(count, variable))))]);
+    for route in ["/mutate/hold", "/mutate/reload"] {
+        cases.push(Costly { name: "50,000 variables", route, body: variables.clone(), says: ":true" });
+    }
+    for (kind, list, route) in
+        [("Deferred", "resources", "/validate/deferred"), ("Protection", "objects", "/validate/protection")]
+    {
+        let body = ours(kind, json!({list: "ITEMS"})).replace("\"ITEMS\"", &densest(0));
+        cases.push(Costly { name: "densest, as a list of ours", route, body, says: ":false" });
     }
     cases
 }

@@ -101,7 +101,7 @@ impl<'a> Unlock<'a> {
         if keys.is_empty() {
             bail!("name what to unlock, as in {reference}:KEY; its protected fields are: {}", all_of(&protected));
         }
-        let fields = choose(&protected, &object, keys).map_err(|key| {
+        let fields = choose(&protected.iter().collect(), &object, keys).map_err(|key| {
             anyhow!(
                 "{reference} has no protected field {}; its protected fields are: {}",
                 quoted(key),

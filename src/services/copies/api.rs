@@ -29,11 +29,6 @@ impl Version {
     pub fn name(&self) -> &str {
         self.0.name()
     }
-
-    /// By its name, so this holds for a corrupt one too.
-    pub fn is_of(&self, target: &Target) -> bool {
-        self.name().starts_with(&copy::latest_name(target))
-    }
 }
 
 impl CopyApi {
