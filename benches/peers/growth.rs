@@ -10,8 +10,6 @@ use crate::{cpu_times, in_parallel, percentile};
 /// The small input also runs this many times more often, since CPU time is counted in hundredths of a second.
 const FACTOR: usize = 10;
 const ROUNDS: usize = 3;
-/// Field managers. The hand edit leaves a copy of the fill.
-const FILL_AND_EDIT: [&str; 2] = ["license-controller", "kubectl-patch"];
 
 struct Case {
     name: &'static str,
@@ -51,7 +49,7 @@ const IN_A_CLUSTER: [(&str, &str); 10] = [
     ("Secrets", "wait -f a.yaml"),
     ("Secrets", "status"),
     ("Secrets", "scan"),
-    ("copies", "forget --dry-run ALL"),
+    ("Secrets", "forget --dry-run ALL"),
     ("workloads", "rollout --dry-run secret/license"),
     ("held Pods", "release --dry-run"),
     ("keys", "status secret/large"),
@@ -74,7 +72,7 @@ pub fn of_commands() {
         compare(command, small, name, |side, runs| cpu_time_of(offline(), command, dirs[side].path(), runs));
     }
 
-    let (cluster, small) = (Cluster::start(&["--copy-quota", "10000"]), 200);
+    let (cluster, small) = (Cluster::start(&[]), 200);
     let filled = [small, small * FACTOR].map(|size| (size, filled_namespace(&cluster, size)));
     for (name, command) in IN_A_CLUSTER {
         compare(command, small, name, |side, runs| {
@@ -118,9 +116,7 @@ fn filled_namespace(cluster: &Cluster, size: usize) -> Namespace {
     in_parallel(4, size, |index| {
         let path = format!("/api/v1/namespaces/{{ns}}/secrets/secret-{index}");
         assert_eq!(api.apply(&path, "kustomize-controller", &secrets[index]).0, 201);
-        for manager in FILL_AND_EDIT {
-            assert_eq!(api.merge(&path, manager, &json!({"data": {"license": b64(manager)}})).0, 200);
-        }
+        assert_eq!(api.merge(&path, "license-controller", &json!({"data": {"license": b64(REAL)}})).0, 200);
         let app =
             workload("Deployment", &format!("app-{index}"), uses_license()).with(json!({"spec": {"replicas": 0}}));
         api.create("/apis/apps/v1/namespaces/{ns}/deployments", &app);
@@ -130,7 +126,8 @@ fn filled_namespace(cluster: &Cluster, size: usize) -> Namespace {
     api.create("/api/v1/namespaces/{ns}/secrets", &plain_secret().holding("license", REAL));
     let (path, large) = ("/api/v1/namespaces/{ns}/secrets/large", secret("filled").named("large"));
     assert_eq!(api.apply(path, "kustomize-controller", &large).0, 201);
-    for manager in FILL_AND_EDIT {
+    // The hand edit leaves a copy of every key.
+    for manager in ["license-controller", "kubectl-patch"] {
         let data: Value = (0..size).map(|index| (format!("key-{index}"), b64(manager))).collect();
         assert_eq!(api.merge(path, manager, &json!({"data": data})).0, 200);
     }

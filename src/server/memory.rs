@@ -21,6 +21,8 @@ const BODY_LANES: [(usize, usize); 3] = [(256 << 10, 4 << 20), (4 << 20, 12 << 2
 const PARSED_LANES: [(usize, usize); 2] = [(2 << 20, 24 << 20), (MAX_PARSED_BYTES, MAX_PARSED_BYTES)];
 /// A review that takes more than this has the lane to itself.
 const MAX_PARSED_BYTES: usize = 48 << 20;
+/// What a job builds from an object, such as a plan for each key, takes a few times the room of its tree.
+const WORK_PER_TREE: usize = 5;
 /// Judging a review from this size on takes so much memory that it counts even if it waits for nothing.
 const HUGE_PARSED_BYTES: usize = 8 << 20;
 /// The API server may wait as little as 5 s for us.
@@ -80,7 +82,7 @@ impl Default for MemoryBudget {
 }
 
 fn parsed_bytes(body: &[u8]) -> usize {
-    MAX_PARSED_BYTES.min(body.len() + weight(body))
+    MAX_PARSED_BYTES.min(body.len() + weight(body).saturating_mul(WORK_PER_TREE))
 }
 
 impl MemoryBudget {
@@ -141,7 +143,7 @@ impl MemoryBudget {
 
 #[tokio::test]
 async fn a_dense_review_waits_for_another_and_a_small_one_for_neither() {
-    let (budget, dense) = (MemoryBudget::default(), r#"{"a":0},"#.repeat(500_000));
+    let (budget, dense) = (MemoryBudget::default(), r#"{"a":0},"#.repeat(100_000));
     let first = budget.try_reserve_parsed(dense.as_bytes());
     assert!(
         first.is_some()
@@ -155,7 +157,7 @@ async fn a_dense_review_waits_for_another_and_a_small_one_for_neither() {
 fn a_huge_review_is_not_judged_beside_a_full_lane_and_a_merely_large_one_is() {
     use futures::FutureExt;
 
-    let (budget, dense, large) = (MemoryBudget::default(), r#"{"a":0},"#.repeat(500_000), "a".repeat(3 << 20));
+    let (budget, dense, large) = (MemoryBudget::default(), r#"{"a":0},"#.repeat(100_000), "a".repeat(3 << 20));
     let waiting = budget.try_reserve_parsed(dense.as_bytes());
     assert!(matches!(budget.reserve_parsed_if_huge(large.as_bytes()).now_or_never(), Some(None)));
     assert!(budget.reserve_parsed_if_huge(dense.as_bytes()).now_or_never().is_none());

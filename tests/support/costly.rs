@@ -171,14 +171,15 @@ pub fn other_routes() -> Vec<Costly> {
     let spec = json!({"containers": [{"env": "ITEMS"}]});
     let app = workload("Deployment", "app", spec).labelled(HOLD, "enabled").labelled("holdfast.dev/reload", "enabled");
     let variables = update(app, &[("ITEMS", [50_000, 25_000].map(|count| format!("[{}]", joined(count, variable))))]);
-    for route in ["/mutate/hold", "/mutate/reload"] {
-        cases.push(Costly { name: "50,000 variables", route, body: variables.clone(), says: ":true" });
+    for (name, route) in [("50,000 variables, Hold", "/mutate/hold"), ("50,000 variables, Reload", "/mutate/reload")] {
+        cases.push(Costly { name, route, body: variables.clone(), says: ":true" });
     }
-    for (kind, list, route) in
-        [("Deferred", "resources", "/validate/deferred"), ("Protection", "objects", "/validate/protection")]
-    {
+    for (name, kind, list, route) in [
+        ("densest, as a Deferred", "Deferred", "resources", "/validate/deferred"),
+        ("densest, as a Protection", "Protection", "objects", "/validate/protection"),
+    ] {
         let body = ours(kind, json!({list: "ITEMS"})).replace("\"ITEMS\"", &densest(0));
-        cases.push(Costly { name: "densest, as a list of ours", route, body, says: ":false" });
+        cases.push(Costly { name, route, body, says: ":false" });
     }
     cases
 }

@@ -63,6 +63,7 @@ impl Server {
             &format!("127.0.0.1:{}", self.ops_port),
         ]);
         command
+            .envs(image_environment())
             .env("HOLDFAST_AUDIT_LOG", &self.audit_log)
             .env("KUBECONFIG", &self.kubeconfig)
             .env_remove("KUBERNETES_SERVICE_HOST");
@@ -128,4 +129,8 @@ pub fn await_webhooks(plane: &Plane) {
             .contains("holdfast.dev/ledger")
     });
     super::pause(0.5);
+}
+
+fn image_environment() -> impl Iterator<Item = (&'static str, &'static str)> {
+    include_str!("../../Dockerfile").lines().filter_map(|line| line.strip_prefix("ENV ")?.split_once('='))
 }

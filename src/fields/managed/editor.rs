@@ -33,7 +33,8 @@ impl<'a> Editor<'a> {
 
     /// Takes `path` from every entry but those that `keeps` it.
     pub fn disown(&mut self, path: &[impl AsRef<str>], keeps: impl Fn(&Entry) -> bool) {
-        for entry in self.result.entries.iter_mut().filter(|entry| !keeps(entry)) {
+        let loses_it = |entry: &&mut Entry| field_set::reaches(&entry.fields, path) && !keeps(entry);
+        for entry in self.result.entries.iter_mut().filter(loses_it) {
             self.edited |= field_set::remove(&mut entry.fields, path);
         }
     }

@@ -47,9 +47,9 @@ pub fn remove(set: &mut Value, path: &[impl AsRef<str>]) -> bool {
 }
 
 /// Whether `set` has `path`, or ends in a leaf on the way there.
-pub fn reaches(set: &Value, path: &[String]) -> bool {
+pub fn reaches(set: &Value, path: &[impl AsRef<str>]) -> bool {
     path.split_first()
-        .is_none_or(|(key, rest)| set.get(key).is_some_and(|child| is_leaf(child) || reaches(child, rest)))
+        .is_none_or(|(key, rest)| set.get(key.as_ref()).is_some_and(|child| is_leaf(child) || reaches(child, rest)))
 }
 
 /// Copies what `from` has along `path`, with its parents' markers. `from` must reach `path`.
