@@ -46,7 +46,7 @@ test-upgrade: images
 	$(ON_A_NODE) cargo test --frozen --test upgrade -- --test-threads 1 $(ARGS)
 
 bench:
-	scripts/with-tools $(CONTROL_PLANE) opa -- cargo bench --locked --bench peers -- $(ARGS)
+	scripts/with-tools $(CONTROL_PLANE) opa helm4 -- cargo bench --locked --bench peers -- $(ARGS)
 
 # It needs root, for a cgroup.
 bench-limit:
