@@ -84,9 +84,10 @@ proptest! {
             } else {
                 (map[&key]["n"], expected[&key]["n"]) = (step.into(), step.into());
             }
-            prop_assert_eq!(map.to_string(), expected.to_string());
+            let text = map.to_string();
+            prop_assert_eq!(&text, &expected.to_string());
             prop_assert_eq!(&map, &Value::from(expected.clone()));
-            prop_assert_eq!(map == before, map.to_string() == text_before);
+            prop_assert_eq!(map == before, text == text_before);
             prop_assert_eq!(before.to_string(), text_before);
         }
     }

@@ -80,7 +80,7 @@ impl Serialize for InServerOrder<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         let Some(map) = self.0.as_object() else { return self.0.serialize(out) };
         let is_item = |key: &str| key.starts_with("k:") || key.starts_with("v:");
-        if !map.keys().any(|key| is_item(key)) {
+        if !map.keys().any(is_item) {
             return out.collect_map(map.iter().map(|(key, node)| (key, InServerOrder(node))));
         }
         // Items sort by value, so port 80 comes before port 443.
