@@ -80,10 +80,13 @@ fn open(path: &Path) -> Result<File> {
         (path.display().to_string(), std::fs::File::open(path))
     };
     let file = file.with_context(|| format!("cannot read {name}"))?;
+    read(name, file)
+}
+
+pub fn read(name: String, file: std::fs::File) -> Result<File> {
     let size = file.metadata().map_or(0, |metadata| metadata.len());
     check_size(&name, size)?;
-    // A buffer that grows as it fills would take three times the file.
-    read_into(Vec::with_capacity(usize::try_from(size)?), name, file)
+    decode(name, file, usize::try_from(size)?)
 }
 
 fn check_size(name: &str, bytes: u64) -> Result<()> {
@@ -92,11 +95,7 @@ fn check_size(name: &str, bytes: u64) -> Result<()> {
 }
 
 /// UTF-8, or UTF-16 as PowerShell writes it. Nothing is guessed or replaced, since `defer` passes the text on.
-pub fn read(name: String, source: impl Read) -> Result<File> {
-    read_into(Vec::new(), name, source)
-}
-
-fn read_into(mut bytes: Vec<u8>, name: String, source: impl Read) -> Result<File> {
+pub(super) fn decode(name: String, source: impl Read, expected_bytes: usize) -> Result<File> {
     let cannot_read = || format!("cannot read {name}");
     let mut source = BufReader::new(source.take(MAX_FILE_BYTES + 1));
     let (is_utf16, missing_mark): (bool, &[u8]) = match source.fill_buf().with_context(cannot_read)? {
@@ -105,6 +104,8 @@ fn read_into(mut bytes: Vec<u8>, name: String, source: impl Read) -> Result<File
         [0, 1..=0x7F, ..] => (true, &[0xFE, 0xFF]),
         _ => (false, &[]),
     };
+    // A buffer that grows as it fills would take three times the file.
+    let mut bytes = Vec::with_capacity(expected_bytes);
     let mut decoder =
         DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(missing_mark.chain(&mut source));
     decoder.read_to_end(&mut bytes).with_context(cannot_read)?;

@@ -5,7 +5,7 @@ use crate::base::json::{Value, json};
 const CLEAN: &str = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n  labels: {x: z}\nmode: 420\n";
 
 fn decode(bytes: &[u8]) -> Result<String, Broken> {
-    super::read(String::new(), bytes).unwrap().text
+    super::files::decode(String::new(), bytes, bytes.len()).unwrap().text
 }
 
 fn read(bytes: &[u8]) -> Vec<Value> {
